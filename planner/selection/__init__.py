@@ -1,0 +1,1 @@
+"""Checks and rankers, over plain values."""

@@ -1,0 +1,93 @@
+"""Taking the short answer out of a text, and deciding when two are the same."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from planner.problems import Problem, error
+from planner.selection.entry import Entry, canonical
+from planner.selection.json_text import Span, parse
+from planner.selection.patterns import compiled, pattern_problems
+from planner.values import Value, When
+
+DIGITS = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+"
+NUMBER = re.compile(rf"(?:(?<![0-9A-Za-z)])[-−])?(?<![0-9])(?:{DIGITS})(?:[eE][-+]?[0-9]{{1,3}}(?![0-9]))?(?:/[0-9]+)?")
+LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
+LATEX_TEXT = re.compile(r"\\(?:text|mathrm|textbf)\{([^{}]*)\}")
+
+
+class Extraction(Value):
+    extract: Literal["text", "json-field", "pattern", "last-number", "boxed"] = Field("text", title="Answer is")
+    field: Annotated[str | None, When("extract=json-field")] = Field(
+        None, title="JSON field", description="ticket.priority"
+    )
+    pattern: Annotated[str | None, When("extract=pattern")] = Field(None, title="Pattern", description="Answer: (.+)")
+
+    def extraction_problems(self, path: str) -> Iterator[Problem]:
+        if self.extract == "json-field" and not self.field:
+            yield error("field-required", f"{path}.field", "Name the JSON field that holds the answer.")
+        if self.extract == "pattern" and not self.pattern:
+            yield error("field-required", f"{path}.pattern", "Give the pattern that finds the answer.")
+        elif self.extract == "pattern" and self.pattern:
+            yield from pattern_problems(self.pattern, f"{path}.pattern")
+
+    @property
+    def sought(self) -> str:
+        return {
+            "text": "text",
+            "json-field": f"JSON field “{self.field}”",
+            "pattern": "match for the pattern",
+            "last-number": "number",
+            "boxed": r"\boxed{} answer",
+        }[self.extract]
+
+    def find(self, entry: Entry) -> tuple[str, Span] | None:
+        """The answer and where it stands. Of several, the last is the model's final word."""
+        text = entry.text
+        span: Span | None = (0, len(text))
+        if self.extract == "json-field":
+            return _json_field(entry, self.field or "")
+        if self.extract == "boxed":
+            span = _last_box(text)
+        elif self.extract != "text":
+            finder: Any = NUMBER if self.extract == "last-number" else compiled(self.pattern or "")
+            matches = list(finder.finditer(text))
+            span = matches[-1].span(1 if finder.groups else 0) if matches else None
+        return (found, span) if span and (found := text[span[0] : span[1]].strip()) else None
+
+
+def normal(answer: str) -> str:
+    """One spelling for each answer, so that 1,000, $1000.0 and 1e3 agree, as do "High." and high."""
+    if isinstance((value := parse(answer).value), dict | list):
+        return canonical(value)
+    plain = LATEX_TEXT.sub(r"\1", LATEX_FRACTION.sub(r"\1/\2", answer)).replace("{,}", ",").replace("\\$", "$")
+    plain = " ".join(plain.casefold().split()).lstrip("\"'*` ").rstrip("\"'*`.。! ") or plain
+    number = plain.strip("$€£¥ ")
+    if len(number) < 100 and NUMBER.fullmatch(number):
+        top, _, bottom = number.replace(",", "").replace("−", "-").partition("/")
+        if int(bottom or 1):
+            return str(Fraction(Decimal(top)) / int(bottom or 1))
+    return plain
+
+
+def _json_field(entry: Entry, field: str) -> tuple[str, Span] | None:
+    for path, span in entry.json.spans().items():
+        if ".".join(map(str, path)) == field.removeprefix("$."):
+            source = entry.text[span[0] : span[1]]
+            value = parse(source).value
+            return None if value is None else (value if isinstance(value, str) else source, span)
+    return None
+
+
+def _last_box(text: str) -> Span | None:
+    start = text.rfind("\\boxed{") + len("\\boxed{")
+    depth = 1
+    for brace in re.finditer("[{}]", text[start:]) if "\\boxed{" in text else ():
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return start, start + brace.start()
+    return None
