@@ -1,0 +1,75 @@
+"""Monthly allowances: what has been spent against them, and the snapshot that the guard reads."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date
+
+from django.db.models import F, Sum
+from django.utils import timezone
+
+from planner.guard import Allowance, Snapshot
+from planner.models import Profile, Route, Tally, Team, User
+from planner.models.spending import Limited
+from planner.route import NANO
+
+TallyKey = tuple[date, int, int]
+
+
+@dataclass(frozen=True)
+class Spent:
+    """Used and held together, since both count against an allowance."""
+
+    tokens: int
+    money: int
+
+
+class Month:
+    def __init__(self) -> None:
+        self._rows = list(
+            Tally.objects.filter(day__gte=timezone.localdate().replace(day=1))
+            .values_list("route", "user")
+            .annotate(tokens=Sum(F("used") + F("held")), money=Sum(F("cost") + F("held_money")))
+        )
+
+    def spent(self, holder: Limited) -> Spent:
+        column = {Route: 0, User: 1}.get(holder._meta.model)
+        rows = [row for row in self._rows if column is None or row[column] == holder.pk]
+        return Spent(sum(int(row[2]) for row in rows), sum(int(row[3]) for row in rows))
+
+
+def money_limit(holder: Limited) -> int | None:
+    return None if holder.monthly_dollars is None else int(holder.monthly_dollars * NANO)
+
+
+def snapshot(user: User) -> Snapshot:
+    routes = list(Route.usable_by(user).defer("ca_certificate"))
+    holders: list[tuple[str, int | None, Limited]] = [
+        ("The team's allowance", None, Team.get()),
+        ("Your allowance", None, user),
+        *((f"The allowance of {route.name}", route.pk, route) for route in routes),
+    ]
+    holders = [held for held in holders if held[2].monthly_tokens is not None or held[2].monthly_dollars is not None]
+    allowances = []
+    if holders:
+        month = Month()
+        for owner, route_id, holder in holders:
+            spent, tokens, money = month.spent(holder), holder.monthly_tokens, money_limit(holder)
+            allowances.append(
+                Allowance(
+                    owner,
+                    route_id,
+                    None if tokens is None else tokens - spent.tokens,
+                    None if money is None else money - spent.money,
+                )
+            )
+    profiles = dict(Profile.objects.values_list("name", "values"))
+    return Snapshot({route.name: route.spec() for route in routes}, profiles, allowances)
+
+
+def count(changes: dict[TallyKey, Counter[str]]) -> None:
+    """Add to the tallies. The caller has the ledger's turn."""
+    for (day, route_id, user_id), change in changes.items():
+        amounts = {name: amount for name, amount in change.items() if amount}
+        tally = Tally.objects.filter(day=day, route_id=route_id, user_id=user_id)
+        if amounts and not tally.update(**{name: F(name) + amount for name, amount in amounts.items()}):
+            Tally.objects.create(day=day, route_id=route_id, user_id=user_id, **amounts)

@@ -1,0 +1,6 @@
+from planner.models.people import ApiToken, Invitation, Role, User
+from planner.models.routes import Route
+from planner.models.spending import Tally
+from planner.models.team import AuditEvent, Profile, SavedPlan, Team
+
+__all__ = ["ApiToken", "AuditEvent", "Invitation", "Profile", "Role", "Route", "SavedPlan", "Tally", "Team", "User"]

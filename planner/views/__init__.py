@@ -1,0 +1,1 @@
+"""Pages. They are thin, and call the functions that the API calls."""

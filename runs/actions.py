@@ -1,0 +1,147 @@
+"""What a person can do to a run once it is launched."""
+
+from django.core.exceptions import PermissionDenied
+from django.utils import timezone
+
+from planner import allowances
+from planner.contracts.failures import Failure
+from planner.db import turn
+from planner.guard import review_policy
+from planner.guard.reservation import draw_share, judge_share
+from planner.models import User
+from planner.plan import MAX_CANDIDATES
+from planner.problems import Refused, refuse
+from planner.route import Usage
+from runs import conclusion
+from runs.books import Books, open_books, settle
+from runs.collector.text import storable
+from runs.launch import draw_attempt, enqueue, extend, judge_attempt
+from runs.models import Attempt, Decision, Run, Status
+from runs.models.runs import Result
+
+NEVER_SENT = Failure("cancelled", "cancelled", "Cancelled before it was sent.")
+# States of a slot that never got a whole answer.
+REPLACEABLE = ("failed", "unknown", "missing", "cancelled", "aborted", "doubtful", "unended", "filtered")
+MOST_NOTE = 2000
+
+
+def require_manager(user: User, owner_id: int) -> None:
+    if not user.may_manage(owner_id):
+        raise PermissionDenied("Only its owner or an admin can do that.")
+
+
+def cancel(user: User, run: Run) -> None:
+    """Pending attempts end here. Workers see the mark and close the ones in flight."""
+    require_manager(user, run.owner_id)
+    with turn(), open_books() as books:
+        stop(books, books.run(run.pk))
+    conclusion.conclude(books.due)
+
+
+def stop(books: Books, run: Run) -> None:
+    if run.live and not run.cancelled_at:
+        run.cancelled_at = timezone.now()
+        for attempt in books.pending(run):
+            books.end_without_reply(attempt, NEVER_SENT)
+
+
+def replace(user: User, run: Run, index: int) -> int:
+    """Draw one more candidate for a slot that failed, in a slot of its own. Returns its index."""
+    require_manager(user, run.owner_id)
+    with turn(), open_books() as books:
+        run = books.run(run.pk)
+        if earlier := run.attempts.filter(replaces=index).light().first():
+            return int(earlier.slots[0])
+        _require_finished(run)
+        plan = run.plan
+        if plan.strategy == "beam" or not run.candidates.filter(index=index, state__in=REPLACEABLE).exists():
+            raise refuse("not-replaceable", "Only a sampled candidate that failed can be replaced.")
+        if run.count >= 2 * MAX_CANDIDATES:
+            raise refuse("not-replaceable", "This run has too many replacements. Run it again instead.")
+        attempts = [draw_attempt(run, plan, [run.count])]
+        shares = [draw_share(plan, run.spec, 1)]
+        attempts[0].replaces = index
+        run.count += 1
+        # The judge has to see the new candidate too.
+        if plan.selection.active_judge:
+            route = run.attempts.light().exclude(judging=None).earliest("pk").spec
+            attempts.append(judge_attempt(run, plan.but(count=run.count), route))
+            shares.append(judge_share(plan.but(count=run.count), route))
+        extend(run, user, shares)
+        enqueue(books, attempts)
+        run.status, run.cancelled_at, run.finished_at = Status.RUNNING, None, None
+    return run.count - 1
+
+
+def billed_usage(attempt: Attempt, input_tokens: int | None, output_tokens: int | None) -> Usage:
+    """A cost without its input would be too low, so a priced route needs both figures."""
+    if output_tokens is None or (input_tokens is None and attempt.reserved_money is not None):
+        needed = "output tokens" if attempt.reserved_money is None else "input and output tokens"
+        raise refuse("field-required", f"Give the {needed} that attempt {attempt.uid[:8]} was billed for.")
+    return Usage(input_tokens or 0, output_tokens)
+
+
+def reconcile(user: User, billed: dict[int, Usage | None]) -> int:
+    """Settle attempts by what the provider's console shows: their usage, or None for not billed."""
+    with turn(), open_books() as books:
+        attempts = books.attempts(Attempt.objects.holding().filter(pk__in=billed))
+        for attempt in attempts:
+            require_manager(user, attempt.run.owner_id)
+            usage = billed[attempt.pk]
+            settle(attempt, usage or Usage(0, 0))
+            attempt.reconciled_by, attempt.reconciled_at, attempt.billed = user, timezone.now(), usage is not None
+    return len(attempts)
+
+
+def override(user: User, run: Run, index: int | None, note: str, blind: bool = False) -> None:
+    """A person's choice, where None says that none will do. The automatic selection stays as it is."""
+    note = storable(note.strip())
+    if not note or len(note) > MOST_NOTE:
+        raise refuse("field-required", f"Say why, in at most {MOST_NOTE:,} characters.", "note")
+    with turn(), open_books() as books:
+        run = books.run(run.pk)
+        _require_finished(run)
+        if index is not None and not any(
+            one.index == index and (one.content or one.tool_calls) for one in run.candidates.all()
+        ):
+            raise refuse("value-invalid", f"Candidate {index} has no answer to choose.", "index")
+        choice = {"index": index, "reason": note, "tied": False}
+        Decision.objects.create(run=run, kind=Decision.Kind.OVERRIDE, by=user, blind=blind, choice=choice)
+        result = Result.NONE if index is None else Result.SELECTED
+        Run.objects.filter(pk=run.pk).update(overridden=True, chosen=index, result=result)
+
+
+def try_policy(user: User, run: Run, raw: object) -> Decision:
+    """Select again from the same candidates. Only a judge costs anything, and it is reserved like any attempt."""
+    _require_finished(run)
+    found = review_policy(raw, run.plan.but(count=run.count), allowances.snapshot(user))
+    if not found.valid or not found.plan:
+        raise Refused(found.problems)
+    policy = found.plan.selection
+    trial = Decision(run=run, kind=Decision.Kind.TRIAL, by=user, policy=policy.plain())
+    (case,) = conclusion.read([run.pk])
+    judge = judge_attempt(run, found.plan, found.judge_route) if found.judge_route else None
+    asked = conclusion.question(case, policy, judge) if judge else None
+    if not asked:
+        trial.choice = conclusion.plain(conclusion.choose(case, policy))
+    with turn(), open_books() as books:
+        run = books.run(run.pk)
+        _require_finished(run)
+        if judge and asked:
+            require_manager(user, run.owner_id)
+            # A second click must not pay for a second verdict.
+            if waiting := run.decisions.filter(choice=None).first():
+                return waiting
+        trial.save()
+        if judge and asked:
+            extend(run, user, [judge_share(found.plan, judge.spec)])
+            judge.judging, judge.due_at = judge.judging | {"plan": asked.plain(), "trial": trial.pk}, timezone.now()
+            enqueue(books, [judge])
+    return trial
+
+
+def _require_finished(run: Run) -> None:
+    if run.erased_at:
+        raise refuse("run-erased", "This run's text has been erased.")
+    if run.live:
+        raise refuse("run-not-finished", "Wait for the run to finish first.")

@@ -1,0 +1,1 @@
+"""The API for runs and what comes of them."""

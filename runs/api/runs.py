@@ -1,0 +1,110 @@
+from typing import Annotated
+
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import Field, Router, Schema, Status
+
+from planner.api.bodies import described_as, raw_body
+from planner.api.plans import IdempotencyKey
+from planner.people import person, runners_only
+from planner.plan import Plan
+from planner.problems import refuse
+from planner.selection.policy import Policy
+from planner.values import Json
+from runs import actions, housekeeping
+from runs.collector.usage import MOST_TOKENS
+from runs.evidence import evidence, token_view
+from runs.launch import launch
+from runs.models import Attempt, Candidate, Run
+from runs.report import Report, plain_attempt, plain_decision
+
+router = Router(tags=["runs"])
+Tokens = Annotated[int, Field(ge=0, lt=MOST_TOKENS, strict=True)]
+
+
+class Override(Schema, extra="forbid"):
+    index: int | None = Field(strict=True)
+    note: str
+
+
+class Reconciliation(Schema, extra="forbid"):
+    billed: bool
+    input_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+
+
+def find(pk: int) -> Run:
+    return get_object_or_404(Run.objects.select_related("owner"), pk=pk)
+
+
+@router.post("runs", response={201: Json}, openapi_extra=described_as(Plan))
+@runners_only
+def create(request: HttpRequest, key: IdempotencyKey = None) -> Status[Json]:
+    """Launch a plan. With the Idempotency-Key of an earlier launch, the answer is that run and nothing more is sent."""
+    return Status(201, Report.of(launch(person(request), raw_body(request), key)).plain())
+
+
+@router.get("runs/{int:pk}")
+def read(request: HttpRequest, pk: int) -> Json:
+    return Report.of(find(pk)).plain()
+
+
+@router.delete("runs/{int:pk}")
+def delete(request: HttpRequest, pk: int) -> Json:
+    """Erase the run's text. Its figures stay."""
+    housekeeping.delete(person(request), find(pk))
+    return read(request, pk)
+
+
+@router.post("runs/{int:pk}/cancel")
+def cancel(request: HttpRequest, pk: int) -> Json:
+    actions.cancel(person(request), find(pk))
+    return read(request, pk)
+
+
+@router.post("runs/{int:pk}/override")
+@runners_only
+def override(request: HttpRequest, pk: int, body: Override) -> Json:
+    actions.override(person(request), find(pk), body.index, body.note)
+    return read(request, pk)
+
+
+@router.post("runs/{int:pk}/trials", response={201: Json}, openapi_extra=described_as(Policy))
+@runners_only
+def trial(request: HttpRequest, pk: int) -> Status[Json]:
+    """Try another selection policy. A judge's verdict comes later, among the run's decisions."""
+    return Status(201, plain_decision(actions.try_policy(person(request), find(pk), raw_body(request))))
+
+
+@router.post("runs/{int:pk}/candidates/{int:index}/replace")
+def replace(request: HttpRequest, pk: int, index: int) -> Json:
+    actions.replace(person(request), find(pk), index)
+    return read(request, pk)
+
+
+@router.get("runs/{int:pk}/candidates/{int:index}/tokens")
+def tokens(request: HttpRequest, pk: int, index: int) -> Json:
+    return token_view(find(pk), get_object_or_404(Candidate, run=pk, index=index))
+
+
+@router.get("runs/{int:pk}/attempts/{slug:uid}")
+def receipt(request: HttpRequest, pk: int, uid: str) -> Json:
+    """The attempt, with its request and raw reply."""
+    attempt = get_object_or_404(Attempt, run=pk, uid=uid)
+    return plain_attempt(attempt) | evidence(attempt)
+
+
+@router.post("runs/{int:pk}/attempts/{slug:uid}/reconcile")
+@runners_only
+def reconcile(request: HttpRequest, pk: int, uid: str, body: Reconciliation) -> Json:
+    attempt = get_object_or_404(Attempt.objects.light(), run=pk, uid=uid)
+    usage = actions.billed_usage(attempt, body.input_tokens, body.output_tokens) if body.billed else None
+    if not actions.reconcile(person(request), {attempt.pk: usage}):
+        raise refuse("not-holding", "This attempt holds no budget, so there is nothing to reconcile.")
+    return read(request, pk)
+
+
+@router.get("attempts/holding")
+def holding(request: HttpRequest) -> list[Json]:
+    """The oldest thousand attempts that hold budget until someone reconciles them."""
+    return [plain_attempt(attempt) for attempt in Attempt.objects.light().holding().order_by("pk")[:1000]]

@@ -1,0 +1,195 @@
+"""What follows when a run has nothing in flight: another wave, the judge, or selection and its final status.
+
+A case is read in one transaction, decided outside any, and applied in another if the run has not changed since.
+"""
+
+import logging
+from dataclasses import asdict, dataclass, field
+from functools import partial
+
+from django.db import transaction
+from django.utils import timezone
+
+from planner.contracts.failures import Failure
+from planner.db import save_all, turn
+from planner.guard.resolve import judge_plan
+from planner.plan import Plan
+from planner.selection.entry import Entry
+from planner.selection.policy import Policy
+from planner.selection.rankers.base import Context
+from planner.selection.rankers.judge import labelled
+from planner.selection.select import Choice, Verdict, can_stop, screen, select
+from planner.values import Json
+from runs.books import Books, open_books
+from runs.collector.text import strict
+from runs.dispatch import dispatch
+from runs.models import Attempt, Candidate, Decision, Outcome, Run, Status
+from runs.models.runs import Result
+from runs.probing.findings import advance
+
+log = logging.getLogger(__name__)
+UNDRAWN = Failure("unsent", "undrawn", "Not drawn: the run stopped early.")
+UNJUDGED = Failure("unsent", "undrawn", "The judge was not asked: there were no two answers to compare.")
+
+
+@dataclass
+class Case:
+    run: Run
+    candidates: list[Candidate]
+    # Later waves that have not been called, and every judge.
+    waiting: list[Attempt] = field(default_factory=list)
+    judges: list[Attempt] = field(default_factory=list)
+    trials: list[Decision] = field(default_factory=list)
+
+    def entries(self) -> list[Entry]:
+        stored = {candidate.index: candidate.entry(self.run.plan.prefill) for candidate in self.candidates}
+        return [stored.get(index) or Entry(index, undrawn=True) for index in range(self.run.count)]
+
+
+@dataclass
+class Step:
+    case: Case
+    # Attempts to make due, with the plan of a judge among them.
+    call: dict[int, Plan | None] = field(default_factory=dict)
+    choice: Choice | None = None
+    trials: dict[int, Choice] = field(default_factory=dict)
+
+
+def read(run_ids: list[int]) -> list[Case]:
+    cases = {run.pk: Case(run, []) for run in Run.objects.filter(pk__in=run_ids)}
+    for candidate in Candidate.objects.filter(run__in=cases).defer("reasoning", "notes").order_by("index"):
+        cases[candidate.run_id].candidates.append(candidate)
+    others = Attempt.objects.light().filter(run__in=cases).exclude(judging=None, due_at__isnull=False)
+    for attempt in others.order_by("pk"):
+        case = cases[attempt.run_id]
+        if attempt.judging:
+            case.judges.append(attempt)
+        elif attempt.outcome == Outcome.PENDING:
+            case.waiting.append(attempt)
+    if judged := [pk for pk, case in cases.items() if case.judges]:
+        for trial in Decision.objects.filter(run__in=judged, choice=None):
+            cases[trial.run_id].trials.append(trial)
+    return [cases[pk] for pk in run_ids]
+
+
+def decide(case: Case) -> Step:
+    """Needs no database, and may take a while."""
+    try:
+        step = _next_step(case) if case.run.live else Step(case)
+        for trial in case.trials:
+            step.trials[trial.pk] = choose(case, Policy.model_validate(trial.policy), trial.pk)
+    except Exception:
+        log.exception("Selection failed on run %s", case.run.pk)
+        return failed(case, "Selection failed on a fault in Lineup, which is in its log.")
+    return step
+
+
+def failed(case: Case, why: str) -> Step:
+    verdicts = [Verdict(index, "unchecked", "Not checked.") for index in range(case.run.count)]
+    choice = Choice(None, f"{why} The candidates are kept; try another policy or choose one yourself.", verdicts)
+    return Step(case, choice=choice if case.run.live else None, trials={trial.pk: choice for trial in case.trials})
+
+
+def choose(case: Case, policy: Policy, trial: int | None = None) -> Choice:
+    entries, context = case.entries(), Context(case.run.plan.tools or [])
+    if policy.active_judge:
+        # A verdict counts only if it was given on these very answers.
+        asked = policy.active_judge.messages(case.run.plan.conversation, screen(policy, entries, context)[1])
+        replies = [
+            judge.judging.get("reply")
+            for judge in case.judges
+            if judge.judging.get("trial") == trial and judge.judging.get("plan", {}).get("messages") == asked
+        ]
+        context = Context(context.tools, replies[-1] if replies else None)
+    return select(policy, entries, context)
+
+
+def question(case: Case, policy: Policy, judge: Attempt) -> Plan | None:
+    """What to ask the judge, if there is anything to ask."""
+    plan = case.run.plan
+    _, survivors = screen(policy, case.entries(), Context(plan.tools or []))
+    if not policy.active_judge or len(labelled(survivors)) < 2:
+        return None
+    return judge_plan(policy.active_judge, judge.spec, policy.active_judge.messages(plan.conversation, survivors))
+
+
+def _next_step(case: Case) -> Step:
+    plan = case.run.plan
+    policy = plan.selection
+    if case.waiting and policy.stop_early:
+        _, survivors = screen(policy, case.entries(), Context(plan.tools or []))
+        if not can_stop(policy, survivors, len(case.waiting)):
+            return Step(case, call=dict.fromkeys(attempt.pk for attempt in case.waiting[: policy.stop_early.wave]))
+    for judge in case.judges:
+        if judge.outcome == Outcome.PENDING and (asked := question(case, policy, judge)):
+            return Step(case, call={judge.pk: asked})
+    return Step(case, choice=choose(case, policy))
+
+
+def apply(steps: list[Step]) -> None:
+    finished = []
+    with open_books() as books:
+        current = dict(Run.objects.filter(pk__in=[step.case.run.pk for step in steps]).values_list("pk", "revision"))
+        steps = [step for step in steps if current.pop(step.case.run.pk, None) == step.case.run.revision]
+        for step in steps:
+            run = books.runs[step.case.run.pk] = step.case.run
+            run.due_at = None
+            _call(books, step)
+            for trial, choice in step.trials.items():
+                Decision.objects.filter(pk=trial).update(choice=plain(choice))
+            if step.choice:
+                _finish(books, step.case, step.choice)
+                finished.append(run)
+        books.settled |= books.runs.keys()
+    save_all(finished, ["result", "chosen", "selection"])
+    if probes := {run.probe_id for run in finished if run.probe_id}:
+        advance(probes)
+
+
+def conclude(run_ids: list[int]) -> None:
+    """All three steps in this thread, for a page that has just ended a run's last attempts."""
+    if run_ids:
+        with turn():
+            cases = read(run_ids)
+        steps = [decide(case) for case in cases if case.run.due_at]
+        with turn():
+            apply(steps)
+
+
+def plain(choice: Choice) -> Json:
+    return strict(asdict(choice))
+
+
+def _call(books: Books, step: Step) -> None:
+    for attempt in books.attempts(Attempt.objects.filter(pk__in=step.call)) if step.call else ():
+        attempt.due_at = timezone.now()
+        if asked := step.call[attempt.pk]:
+            attempt.judging = attempt.judging | {"plan": asked.plain()}
+        transaction.on_commit(partial(dispatch, attempt.queue))
+
+
+def _finish(books: Books, case: Case, choice: Choice) -> None:
+    run, candidates = case.run, list(case.candidates)
+    if case.waiting or case.judges:
+        for attempt in books.pending(run):
+            candidates += books.end_without_reply(attempt, UNJUDGED if attempt.judging else UNDRAWN, "undrawn")
+    if run.selection and run.selection != plain(choice):
+        Decision.objects.create(run=run, kind=Decision.Kind.EARLIER, choice=run.selection)
+    record_choice(run, choice)
+    run.finished_at = timezone.now()
+    if all(candidate.complete for candidate in candidates):
+        run.status = Status.COMPLETE
+    elif run.cancelled_at:
+        run.status = Status.CANCELLED
+    elif any(candidate.state in ("finished", "truncated", "unended", "doubtful") for candidate in candidates):
+        run.status = Status.PARTIAL
+    else:
+        run.status = Status.FAILED
+
+
+def record_choice(run: Run, choice: Choice) -> None:
+    run.selection = plain(choice)
+    if not run.overridden:
+        undecided = any(verdict.verdict in ("passed", "unchecked") for verdict in choice.verdicts)
+        run.chosen = choice.index
+        run.result = Result.SELECTED if choice.index is not None else Result.UNDECIDED if undecided else Result.NONE

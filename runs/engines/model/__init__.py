@@ -1,0 +1,1 @@
+"""The model's own process. Nothing else imports torch or transformers."""

@@ -1,0 +1,26 @@
+"""Streamed text on its way to being a candidate. It feeds live pages, and survives a crash."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from runs.models import Attempt, JournalEntry, Outcome
+
+
+def append(entries: list[JournalEntry]) -> None:
+    # The sweep may have ended an attempt meanwhile, and then nobody would drop its entries.
+    ids = {entry.attempt for entry in entries}
+    in_flight = set(Attempt.objects.filter(pk__in=ids, outcome=Outcome.SENT).values_list("pk", flat=True))
+    JournalEntry.objects.bulk_create(entry for entry in entries if entry.attempt in in_flight)
+
+
+def drop(attempts: Iterable[int]) -> None:
+    JournalEntry.objects.filter(attempt__in=attempts).delete()
+
+
+def so_far(run: int) -> dict[tuple[int, str], str]:
+    """Each slot's content and reasoning up to now, and its latest progress."""
+    texts: dict[tuple[int, str], list[str]] = defaultdict(list)
+    for pieces in JournalEntry.objects.filter(run=run).order_by("pk").values_list("pieces", flat=True):
+        for slot, field, text in pieces:
+            texts[slot, field].append(text)
+    return {key: parts[-1] if key[1] == "progress" else "".join(parts) for key, parts in texts.items()}

@@ -1,0 +1,1 @@
+"""Probes: what an endpoint really does, found out by ordinary receipted runs."""

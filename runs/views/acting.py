@@ -1,0 +1,97 @@
+"""Launching, and the buttons of the run page."""
+
+from collections.abc import Callable
+from dataclasses import replace as changed
+from functools import wraps
+from typing import Any
+
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRedirect
+
+from planner import allowances
+from planner.compose.following import as_typed
+from planner.people import person, runners_only
+from planner.problems import Refused
+from planner.values import Json
+from planner.views import plan as plan_page
+from runs import actions, housekeeping
+from runs.evidence import branch_text
+from runs.launch import launch
+from runs.models import Candidate, Run
+from runs.views.run import find, number, with_text
+
+
+def button(action: Callable[..., Any]) -> Callable[..., HttpResponse]:
+    """A POST that acts on a run and goes back to it, saying why if it was refused."""
+
+    @require_POST
+    @runners_only
+    @wraps(action)
+    def view(request: HttpRequest, pk: int, **arguments: Any) -> HttpResponse:
+        run = find(pk)
+        try:
+            action(person(request), run, **arguments)
+        except Refused as refused:
+            messages.error(request, str(refused))
+        return redirect(run)
+
+    return view
+
+
+cancel, replace, delete = button(actions.cancel), button(actions.replace), button(housekeeping.delete)
+
+
+@require_POST
+@runners_only
+def create(request: HttpRequest) -> HttpResponse:
+    composed = plan_page.composed_from(request)
+    try:
+        if composed.reading.problems:
+            raise Refused(composed.review.problems)
+        run = launch(person(request), composed.raw, composed.draft.typed.get("key"))
+    except Refused as refused:
+        composed.review = changed(composed.review, problems=refused.problems)
+        return render(request, "plan/review.html", plan_page.review_context(request, composed))
+    return HttpResponseClientRedirect(run.get_absolute_url())
+
+
+@require_POST
+@runners_only
+def again(request: HttpRequest, pk: int) -> HttpResponse:
+    run = with_text(pk)
+    try:
+        return redirect(launch(person(request), _copy(run), request.POST.get("key")))
+    except Refused:
+        messages.error(request, "This plan can no longer run as it is. Its problems are marked below.")
+        return redirect("run-edit", pk)
+
+
+@runners_only
+def edit(request: HttpRequest, pk: int) -> HttpResponse:
+    cap = number(request, "cap")
+    return _plan_page(request, with_text(pk), {"max_tokens": cap, "total_budget": None} if cap > 0 else {})
+
+
+@runners_only
+def branch(request: HttpRequest, pk: int, index: int) -> HttpResponse:
+    run, candidate = with_text(pk), get_object_or_404(Candidate, run=pk, index=index)
+    prefill = branch_text(run, candidate, number(request, "piece"), number(request, "alternative", -1))
+    if prefill is None:
+        raise Http404
+    # A grammar would start over instead of going on from here.
+    changes = {"prefill": prefill, "response_format": None}
+    return _plan_page(request, run, changes, heading=f"Branch from candidate {index} of run {pk}")
+
+
+def _copy(run: Run) -> Json:
+    # By id, since the route may have been renamed. A seed is in the plan only if somebody typed it.
+    return run.frozen_plan | {"route": run.route.name, "parent": run.pk}
+
+
+def _plan_page(request: HttpRequest, run: Run, changes: Json, heading: str = "") -> HttpResponse:
+    snapshot = allowances.snapshot(person(request))
+    raw = as_typed(run.plan, run.route.spec(), snapshot) | {"route": run.route.name, "parent": run.pk} | changes
+    return plan_page.page(request, raw, snapshot, heading=heading or f"New plan from run {run.pk}")

@@ -1,0 +1,113 @@
+"""Tokens, cost, failures and latency, by day, route and member. All of it is read from the tallies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from django.db.models import QuerySet, Sum
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from planner.filters import compact, millis
+from planner.models import Route, Tally, User
+from planner.route import dollars
+from planner.values import Json
+from runs.views.run import number
+
+PERIODS = (7, 30, 90, 365)
+FIGURES = (
+    "used",
+    "held",
+    "cost",
+    "held_money",
+    "unpriced",
+    "input_tokens",
+    "requests",
+    "failures",
+    "answers",
+    "answer_ms",
+)
+
+
+@dataclass
+class Totals:
+    label: object = ""
+    used: int = 0
+    held: int = 0
+    cost: int = 0
+    held_money: int = 0
+    unpriced: int = 0
+    input_tokens: int = 0
+    requests: int = 0
+    failures: int = 0
+    answers: int = 0
+    answer_ms: int = 0
+
+    @property
+    def latency(self) -> int | None:
+        return self.answer_ms // self.answers if self.answers else None
+
+    @property
+    def price(self) -> str:
+        """Tokens without a price never read as $0."""
+        if not self.unpriced:
+            return dollars(self.cost)
+        return f"{dollars(self.cost)} + unpriced" if self.unpriced < self.used else "no price"
+
+
+def page(request: HttpRequest) -> HttpResponse:
+    days = asked if (asked := number(request, "days")) in PERIODS else 30
+    start = timezone.localdate() - timedelta(days=days - 1)
+    tallies = Tally.objects.filter(day__gte=start)
+    chosen = {name: number(request, name) for name in ("route", "user")}
+    tallies = tallies.filter(**{name: pk for name, pk in chosen.items() if pk})
+    by_day = {row.label: row for row in _grouped(tallies, "day")}
+    series = [by_day.get(day) or Totals(day) for day in (start + timedelta(days=offset) for offset in range(days))]
+    total = Totals("", **{name: sum(getattr(row, name) for row in series) for name in FIGURES})
+    context = {
+        "total": total,
+        "charts": [
+            _chart("Output tokens", f"{total.used:,}", series, lambda row: row.used, compact),
+            _chart("Cost", total.price, series, lambda row: row.cost, dollars),
+            _chart(
+                "Failed requests",
+                f"{total.failures:,} of {total.requests:,}",
+                series,
+                lambda row: row.failures,
+                compact,
+            ),
+            _chart("Mean time to a whole reply", millis(total.latency), series, lambda row: row.latency or 0, millis),
+        ],
+        "tables": {"Route": _grouped(tallies, "route__name"), "Member": _grouped(tallies, "user__username")},
+        "periods": PERIODS,
+        "days": days,
+        "start": start,
+        "chosen": chosen,
+        "routes": Route.objects.only("name"),
+        "users": User.objects.order_by("username"),
+    }
+    return render(request, "ledger/usage.html", context)
+
+
+def _grouped(tallies: QuerySet[Tally], by: str) -> list[Totals]:
+    rows = tallies.values_list(by).annotate(*(Sum(name) for name in FIGURES)).order_by(by)
+    return [Totals(label, *map(int, figures)) for label, *figures in rows]
+
+
+def _chart(
+    title: str, figure: str, series: list[Totals], value: Callable[[Totals], int], show: Callable[[int], str]
+) -> Json:
+    highest, step = max(map(value, series)), 100 / len(series)
+    bars = [
+        {
+            "x": f"{(position + 0.12) * step:.3f}",
+            "width": f"{0.76 * step:.3f}",
+            "y": f"{100 - height:.2f}",
+            "height": f"{height:.2f}",
+            "title": f"{row.label:%d %b}: {show(value(row))}",
+        }
+        for position, row in enumerate(series)
+        if value(row) and isinstance(row.label, date) and (height := max(100 * value(row) / highest, 1))
+    ]
+    return {"title": title, "figure": figure, "bars": bars, "highest": show(highest) if highest else ""}
