@@ -9,6 +9,7 @@ HELP = """Lineup: plan, run and inspect several candidate outputs from a languag
   lineup worker [--queues Q]           start a worker for a site that has a broker
   lineup token USER [--admin]          print a new API token, creating the user if need be
   lineup recover USER                  print a link that lets an admin back in
+  lineup import_sqlite FILE            move a SQLite database into PostgreSQL
 
 Add --help to any of them. Django's commands, such as migrate, work too; `lineup help` lists them."""
 

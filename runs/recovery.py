@@ -1,5 +1,6 @@
 """The sweep: renew this worker's lease, and pick up whatever a silent worker or a lost commit left behind."""
 
+import socket
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -34,7 +35,7 @@ class Sweep:
 def sweep(asked: Sweep) -> list[int]:
     """Returns the runs that are due for their next step."""
     if not Heartbeat.objects.filter(pk=asked.worker).update(at=Now()):
-        Heartbeat.objects.create(worker=asked.worker, queues=asked.queues, at=Now())
+        Heartbeat.objects.create(worker=asked.worker, host=socket.gethostname(), queues=asked.queues, at=Now())
     alive = list(Heartbeat.alive().values_list("pk", flat=True))
     Heartbeat.objects.exclude(pk__in=alive).delete()
     in_flight = Attempt.objects.filter(Q(worker=asked.worker) | ~Q(worker__in=alive), outcome=Outcome.SENT)

@@ -4,6 +4,7 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Router, Schema, Status
 
+from planner.allowances import Month
 from planner.contracts import CONTRACTS
 from planner.forms.routes import RouteForm, preset
 from planner.models import Route
@@ -51,8 +52,9 @@ class NewRoute(RouteChanges):
 
 @router.get("routes")
 def index(request: HttpRequest) -> list[Json]:
-    user = person(request)
-    return [_plain(route, user.is_admin) for route in (Route.objects.all() if user.is_admin else Route.usable_by(user))]
+    user, month = person(request), Month()
+    routes = Route.objects.all() if user.is_admin else Route.usable_by(user)
+    return [_plain(route, user.is_admin) | {"tokens_this_month": month.spent(route).tokens} for route in routes]
 
 
 @router.post("routes", response={201: Json})

@@ -131,7 +131,7 @@ class Draft:
         for position, turn in enumerate(written):
             reading.rows[f"messages.{position}"] = turn["prefix"]
             rest = self._value(f"{turn['prefix']}.rest", inputs.JSON, reading)
-            content = {"content": turn["content"]} if turn["content"] or not rest else {}
+            content = {"content": turn["content"]} if turn["content"] or turn["role"] != "assistant" else {}
             yield {"role": turn["role"]} | content | (rest if isinstance(rest, dict) else {})
 
     def _read_checks(self, reading: Reading) -> None:

@@ -36,7 +36,6 @@ class SavedPlan(models.Model):
     name = models.CharField(max_length=120)
     shared = models.BooleanField(default=False)
     plan = JsonText()
-    saved_at = models.DateTimeField(auto_now=True)
 
     class Meta:
         ordering = ["name"]

@@ -11,6 +11,7 @@ class Heartbeat(models.Model):
     """A worker's lease. Its time is the database's, so that machines need not agree on the clock."""
 
     worker = models.CharField(max_length=32, primary_key=True)
+    host = models.CharField(max_length=255)
     queues = JsonText()
     at = models.DateTimeField()
 

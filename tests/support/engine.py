@@ -9,7 +9,11 @@ from dataclasses import dataclass, field
 
 
 def chunk(content=None, index=0, finish=None, logprobs=None, **delta):
-    choice = {"index": index, "delta": ({} if content is None else {"content": content}) | delta, "finish_reason": finish}
+    choice = {
+        "index": index,
+        "delta": ({} if content is None else {"content": content}) | delta,
+        "finish_reason": finish,
+    }
     return {"choices": [choice | ({"logprobs": {"content": logprobs}} if logprobs else {})]}
 
 

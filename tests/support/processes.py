@@ -40,7 +40,9 @@ def listening(port):
 
 
 def program(name):
-    found = shutil.which(name, path=os.pathsep.join([*map(str, Path("/usr/lib/postgresql").glob("*/bin")), os.environ["PATH"]]))
+    found = shutil.which(
+        name, path=os.pathsep.join([*map(str, Path("/usr/lib/postgresql").glob("*/bin")), os.environ["PATH"]])
+    )
     if not found:
         import pytest
 

@@ -1,6 +1,7 @@
 import gc
 import itertools
 import signal
+import socket
 from argparse import ArgumentParser
 from typing import Any
 
@@ -9,6 +10,7 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import connection
 
 from lineup import startup
+from runs.models import Heartbeat
 from runs.worker.service import Service, available_queues
 
 
@@ -18,8 +20,13 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--queues", help="http, local, or http,local. By default, all that are installed.")
+        parser.add_argument("--check", action="store_true", help="only exit 0 if a worker on this host holds a lease")
 
-    def handle(self, *args: Any, queues: str | None, **options: Any) -> None:
+    def handle(self, *args: Any, queues: str | None, check: bool, **options: Any) -> None:
+        if check:
+            if not Heartbeat.alive().filter(host=socket.gethostname()).exists():
+                raise CommandError("No worker on this host holds a lease.")
+            return
         if not settings.BROKER_URL:
             raise CommandError("Set LINEUP_BROKER_URL. Without a broker, `lineup serve` runs its own worker.")
         chosen = queues.split(",") if queues else available_queues()

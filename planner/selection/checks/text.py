@@ -14,8 +14,9 @@ from planner.selection.json_text import leaves
 from planner.selection.patterns import compiled, pattern_problems
 from planner.values import Json, excerpt, listing, plural
 
+LETTER = rf"[^\W{UNSPACED}]"
 # For length, "don't" and "3.5" are one word each.
-SPACED_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}][^\s{UNSPACED}]*")
+SPACED_WORD = re.compile(rf"[{UNSPACED}]|{LETTER}[^\s{UNSPACED}]*")
 
 
 class Phrases(Check):
@@ -29,7 +30,9 @@ class Phrases(Check):
         # A line break or a curly apostrophe must not hide a phrase.
         pattern = r"\s+".join(re.sub("['’]", "['’]", re.escape(word)) for word in phrase.split())
         if self.whole_words:
-            pattern = rf"(?<![^\W{UNSPACED}]){pattern}(?![^\W{UNSPACED}])"
+            # Only a letter of a spaced script has a word boundary to keep.
+            opens, closes = (bool(re.match(LETTER, edge)) for edge in (phrase.strip()[0], phrase.strip()[-1]))
+            pattern = f"(?<!{LETTER})" * opens + pattern + f"(?!{LETTER})" * closes
         return re.search(pattern, text, 0 if self.match_case else re.IGNORECASE)
 
 

@@ -1,0 +1,136 @@
+"""Faults that real processes meet too seldom to test for, staged on the database."""
+
+import asyncio
+import threading
+from datetime import timedelta
+
+import pytest
+from django.core.management import call_command
+from django.utils import timezone
+
+from lineup.sqlite.base import FairLock
+from planner import allowances
+from planner.contracts.failures import Failure
+from planner.models import Route, Tally, Team, User
+from planner.problems import Refused
+from planner.route import Usage
+from runs import actions, claims, conclusion, housekeeping, receipts, recovery
+from runs.collector import Collector, Expected
+from runs.engines.http import Http
+from runs.launch import launch
+from runs.models import Attempt, Run
+from runs.worker.flight import Flight
+from tests.support.engine import chunk, usage
+from tests.support.processes import plan, until
+from tests.support.wire import job
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def user():
+    Route.objects.create(name="r", kind="vllm", model="m", base_url="http://127.0.0.1:9/v1", metered=True)
+    return User.objects.create(username="u")
+
+
+def sent(user):
+    run = launch(user, plan(count=1))
+    (claimed,) = claims.claim(claims.Claim("w", {"http": 9})).jobs
+    return run, claimed.attempt
+
+
+def receipt(attempt, failure=None):
+    collector = Collector(Expected(1, 100))
+    for event in [] if failure else [chunk("a", 0, "stop"), usage(5)]:
+        collector.feed(event)
+    return receipts.Receipt(attempt, collector.close(failure))
+
+
+def tally():
+    return list(Tally.objects.values_list("used", "held", "requests"))
+
+
+def test_the_migrations_are_complete():
+    call_command("makemigrations", "--check", "--dry-run")
+
+
+def test_a_receipt_stored_twice_is_settled_once(user):
+    _, attempt = sent(user)
+    receipts.store([receipt(attempt)])
+    receipts.store([receipt(attempt)])
+    assert tally() == [(5, 0, 1)]
+
+
+def test_a_claim_that_its_worker_never_heard_of_goes_ahead(user):
+    run, _ = sent(user)
+    recovery.sweep(recovery.Sweep("w", ["http"], set()))
+    assert list(run.attempts.order_by("pk").values_list("outcome", flat=True)) == ["unsent", "pending"]
+    assert tally() == [(0, 100, 1)]
+
+
+def test_a_worker_past_its_lease_does_not_send(engine):
+    late = asyncio.run(Flight(job(engine.url), leave_by=0).fly(Http()))
+    assert (late.reply.failure.outcome, engine.calls) == ("unsent", [])
+
+
+@pytest.mark.parametrize(("failure", "used"), [(None, 5), (Failure("broken", "dropped", "Broke."), 40)])
+def test_a_late_receipt_overrules_a_person_only_with_usage(user, failure, used):
+    _, attempt = sent(user)
+    recovery.sweep(recovery.Sweep("another", ["http"], set()))
+    actions.reconcile(user, {attempt: Usage(0, 40)})
+    receipts.store([receipt(attempt, failure)])
+    assert tally() == [(used, 0, 1)]
+
+
+def test_a_run_keeps_its_candidates_when_selection_fails(user, monkeypatch):
+    run, attempt = sent(user)
+    receipts.store([receipt(attempt)])
+    monkeypatch.setattr(conclusion, "select", lambda *_: 1 / 0)
+    conclusion.conclude([run.pk])
+    run.refresh_from_db()
+    assert (run.status, run.candidates.get().content) == ("complete", "a") and "Selection failed" in run.selection[
+        "reason"
+    ]
+
+
+def test_an_unknown_outcome_stays_held_in_its_own_month(user):
+    Team.objects.create(pk=1, monthly_tokens=150)
+    _, attempt = sent(user)
+    recovery.sweep(recovery.Sweep("another", ["http"], set()))
+    with pytest.raises(Refused, match="50 tokens left"):
+        launch(user, plan(count=1))
+    for model in (Attempt, Tally):
+        model.objects.update(day=timezone.localdate() - timedelta(days=40))
+    actions.reconcile(user, {attempt: Usage(0, 40)})
+    assert tally() == [(40, 0, 1)] and allowances.snapshot(user).allowances[0].tokens == 150
+
+
+def test_retention_erases_only_old_runs(user):
+    Team.objects.create(pk=1, retention_days=30)
+    for age in (29, 31):
+        run, attempt = sent(user)
+        receipts.store([receipt(attempt)])
+        conclusion.conclude([run.pk])
+        Run.objects.filter(pk=run.pk).update(finished_at=timezone.now() - timedelta(days=age))
+    housekeeping.tidy()
+    assert [(run.title, run.candidates.count(), run.used) for run in Run.objects.order_by("pk")] == [
+        ("Say something.", 1, 5),
+        ("Erased", 0, 5),
+    ]
+
+
+def test_writers_are_served_in_the_order_they_came():
+    lock, served = FairLock(), []
+
+    def write(name):
+        lock.acquire()
+        served.append(name)
+        lock.release()
+
+    lock.acquire()
+    waiting = threading.Thread(target=write, args=["page"])
+    waiting.start()
+    until(lambda: len(lock._line) == 2)
+    lock.release()
+    write("busy worker")
+    assert served == ["page", "busy worker"]
