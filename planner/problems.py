@@ -1,6 +1,7 @@
 """The guard's objections, and the fixes that answer them."""
 
-from dataclasses import dataclass, field
+import dataclasses
+from dataclasses import dataclass
 from typing import Literal
 
 from planner.values import Json
@@ -24,7 +25,7 @@ class Problem:
     severity: Literal["error", "warning"]
     field: str
     message: str
-    fixes: list[Fix] = field(default_factory=list)
+    fixes: list[Fix] = dataclasses.field(default_factory=list)
 
 
 def error(code: str, path: str, message: str, *fixes: Fix) -> Problem:

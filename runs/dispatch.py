@@ -14,7 +14,7 @@ from celery import shared_task
 
 log = logging.getLogger(__name__)
 # Set by the worker that runs in this process.
-listeners: list[Callable[[], None]] = []
+listeners: list[Callable[[], object]] = []
 
 
 @shared_task(name="lineup.draw")

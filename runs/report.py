@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from typing import Any
 
 from planner.contracts import CONTRACTS
 from planner.route import usd
@@ -61,7 +62,7 @@ class Report:
     def of_all(cls, runs: list[Run]) -> list["Report"]:
         """Three queries, however many runs."""
         parts: list[dict[int, list]] = [defaultdict(list) for _ in range(3)]
-        queries = (
+        queries: tuple[Any, ...] = (
             Attempt.objects.light().select_related("reconciled_by").order_by("pk"),
             Candidate.objects.all(),
             Decision.objects.select_related("by"),

@@ -13,3 +13,4 @@ atexit.register(shutil.rmtree, os.environ["LINEUP_DATA_DIR"], ignore_errors=True
 from lineup.settings import *  # noqa: E402, F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+DATABASES["default"]["TEST"] = {"NAME": ":memory:"}  # noqa: F405

@@ -14,7 +14,7 @@ from planner.route import usd
 from planner.values import Json
 
 router = Router(tags=["plans"])
-IdempotencyKey = Annotated[str | None, Header(alias="Idempotency-Key", max_length=255)]  # type: ignore[operator]
+IdempotencyKey = Annotated[str | None, Header(alias="Idempotency-Key", max_length=255)]
 
 
 @router.post("plans/validate", openapi_extra=described_as(Plan))

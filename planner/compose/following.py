@@ -91,7 +91,7 @@ def as_typed(plan: Plan, route: RouteSpec, snapshot: Snapshot) -> Json:
     """A frozen plan without the values that it would follow anyway, so that they keep following when it is edited."""
     raw = plan.plain()
     bare = plan.but(sampling=Sampling(profile=plan.sampling.profile), stream=None, thinking=None, timeout_seconds=None)
-    usual = resolve(bare, route, snapshot).plain() | {
+    usual: Json = resolve(bare, route, snapshot).plain() | {
         "strategy": resolve(bare.but(strategy=None), route, snapshot).strategy,
         "total_budget": plan.reserved_tokens,
         "max_tokens": route.default_cap,

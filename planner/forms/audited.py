@@ -14,7 +14,8 @@ class AuditedForm(forms.ModelForm):
     secret_fields: tuple[str, ...] = ()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs | {"label_suffix": ""})
+        super().__init__(*args, **kwargs)
+        self.label_suffix = ""
 
     def subject(self) -> str:
         raise NotImplementedError

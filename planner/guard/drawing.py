@@ -81,7 +81,7 @@ def sampling_problems(plan: Plan, route: RouteSpec, snapshot: Snapshot) -> Itera
             yield error("value-out-of-range", path, message, fix(f"Use {nearest:g}", path, nearest))
     if sampling.greedy and plan.count > 1 and plan.strategy != "beam":
         path = "sampling.temperature" if sampling.temperature == 0 else "sampling.top_k"
-        changes = {"sampling.temperature": 0.8} if sampling.temperature == 0 else {}
+        changes: dict[str, float | None] = {"sampling.temperature": 0.8} if sampling.temperature == 0 else {}
         changes |= dict.fromkeys(["sampling.top_k"] if sampling.top_k == 1 else [])
         message = f"Greedy decoding gives the same text {plan.count} times."
         yield error("greedy-multiple-candidates", path, message, Fix("Sample instead", changes), DRAW_ONE)

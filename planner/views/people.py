@@ -34,7 +34,7 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
 @never_cache
 def account(request: HttpRequest, new_token: str = "") -> HttpResponse:
     user = person(request)
-    form = PasswordChangeForm(user, request.POST if "old_password" in request.POST else None)  # type: ignore[arg-type]
+    form = PasswordChangeForm(user, request.POST if "old_password" in request.POST else None)
     form.fields["old_password"].widget.attrs.pop("autofocus")
     if form.is_valid():
         update_session_auth_hash(request, form.save())

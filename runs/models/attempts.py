@@ -1,5 +1,6 @@
 from collections import Counter
 from functools import cached_property
+from typing import Any
 
 from django.db import models
 
@@ -75,7 +76,7 @@ class Attempt(models.Model):
     # status, headers, choices, identities_sound, notes
     wire = JsonText(default=dict)
     # A judge's own route and plan, and then its answer.
-    judging = JsonText(null=True)
+    judging: Any = JsonText(null=True)
     # Compressed, and exactly as they crossed the wire but for secrets.
     request = models.BinaryField(null=True)
     reply = models.BinaryField(null=True)

@@ -1,4 +1,5 @@
 from functools import cached_property
+from typing import Any
 
 from django.db import models
 from django.urls import reverse
@@ -91,7 +92,7 @@ class Run(Frozen):
     # The automatic choice, or a person's where there is one.
     chosen = models.SmallIntegerField(null=True)
     overridden = models.BooleanField(default=False)
-    selection = JsonText(null=True)
+    selection: Any = JsonText(null=True)
 
     class Meta:
         indexes = [models.Index(fields=["due_at"], condition=models.Q(due_at__isnull=False), name="runs_due")]
@@ -170,7 +171,7 @@ class Decision(models.Model):
     blind = models.BooleanField(default=False)
     policy = JsonText(null=True)
     # Null while a trial waits for its judge.
-    choice = JsonText(null=True)
+    choice: Any = JsonText(null=True)
 
     class Meta:
         ordering = ["pk"]

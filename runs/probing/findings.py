@@ -108,7 +108,8 @@ def _timing(runs: dict[str, Run]) -> tuple[list[Result], Json]:
     seconds = {name: _seconds(run) for name, run in runs.items()}
     rounds = [(seconds[f"single-request {at}"], seconds[f"repeated {at}"]) for at in range(len(runs) // 2)]
     wins = [together < CLEAR_WIN * apart for together, apart in rounds]
-    detail = f"Median {median(one for one, _ in rounds):.2f} s with n, {median(other for _, other in rounds):.2f} s repeated."
+    with_n, repeated = map(median, zip(*rounds, strict=True))
+    detail = f"Median {with_n:.2f} s with n, {repeated:.2f} s repeated."
     results: list[Result] = [
         (f"Round {at}", win, f"{together:.2f} s with n, {apart:.2f} s repeated")
         for at, (win, (together, apart)) in enumerate(zip(wins, rounds, strict=True), 1)

@@ -11,6 +11,7 @@ from planner.compose.following import with_unreadable
 from planner.guard import review_policy
 from planner.people import person, runners_only
 from planner.problems import Refused
+from planner.values import Json
 from planner.views.plan import policy_context, shown_problems
 from runs import actions, conclusion
 from runs.report import Report
@@ -21,7 +22,7 @@ from runs.views.run import number, with_text
 @runners_only
 def override(request: HttpRequest, pk: int) -> HttpResponse:
     run, blind = with_text(pk), "blind" in request.GET
-    options = {}
+    options: dict[str, Json] = {}
     for column in Report.of(run).columns:
         entry = column.candidate.entry(run.plan.prefill)
         if column.candidate.content or entry.tool_calls:

@@ -132,7 +132,7 @@ def compare(request: HttpRequest, pk: int) -> HttpResponse:
 
 def receipt(request: HttpRequest, pk: int, uid: str) -> HttpResponse:
     attempt = get_object_or_404(Attempt, run=pk, uid=uid)
-    context = evidence(attempt) | {"attempt": attempt, "run": attempt.run, "limit": SHOWN_REPLY}
+    context: Json = evidence(attempt) | {"attempt": attempt, "run": attempt.run, "limit": SHOWN_REPLY}
     context["sent"] = context.pop("request")
     return render(request, "run/receipt.html", context | {"shown_reply": (context["reply"] or "")[:SHOWN_REPLY]})
 

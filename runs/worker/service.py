@@ -40,7 +40,7 @@ class Service:
 
     def _consume(self) -> None:
         # Without the command line's wrapper, which would take the signals. It holds no state, so it is never stopped.
-        current_app.WorkController(  # type: ignore[attr-defined]
+        current_app.WorkController(
             hostname=f"lineup@{self._worker.id}",
             queues=self._worker.queues,
             pool="threads",

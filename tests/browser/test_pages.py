@@ -89,7 +89,8 @@ def test_a_reload_picks_up_mid_stream(page, site, engine):
 
 
 def test_a_models_text_stays_text(page, site, engine):
-    hostile = f"<script>alert(1)</script> ![x]({engine.url}/pixel) [y](javascript:alert(1))\n\n```python\nimport os\n```\n\n|a|\n|-:|\n|b|"
+    hostile = f"<script>alert(1)</script> ![x]({engine.url}/pixel) [y](javascript:alert(1))"
+    hostile += "\n\n```python\nimport os\n```\n\n|a|\n|-:|\n|b|"
     engine.script = lambda call: call.answer(hostile)
     show(page, site, site.run(site.route(engine.url), "<img src=x>", count=1))
     expect(page.locator(".prose")).to_contain_text("<script>alert(1)</script>")
@@ -159,7 +160,7 @@ def test_diffs_and_folded_duplicates(page, site, engine):
 def test_a_blind_override_and_another_policy(page, site, engine):
     engine.script = lambda call: call.answer("plain", "plain", "witty")
     show(page, site, site.run(site.route(engine.url)))
-    page.get_by_text("More").click()
+    page.get_by_text("More", exact=True).click()
     page.get_by_role("link", name="Choose blind…").click()
     expect(page.locator("form.stack")).not_to_contain_text("Candidate")
     page.locator(".candidate", has_text="witty").get_by_label("This one").check()
@@ -169,7 +170,7 @@ def test_a_blind_override_and_another_policy(page, site, engine):
         re.compile(r"chose candidate 2, blind.*automatic result: candidate 0", re.S)
     )
 
-    page.get_by_text("More").click()
+    page.get_by_text("More", exact=True).click()
     page.get_by_role("link", name="Try another policy…").click()
     page.get_by_label("Rank survivors by").select_option("vote")
     expect(page.locator("#review")).to_contain_text("2 of 3 votes")

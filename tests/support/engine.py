@@ -112,10 +112,10 @@ class Engine:
         self.pages = {}
         self.active = self.peak = 0
         self._loop = asyncio.new_event_loop()
-        starting = asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=ssl, backlog=2048)
-        self._server = self._loop.run_until_complete(starting)
-        self.url = f"{'https' if ssl else 'http'}://127.0.0.1:{self._server.sockets[0].getsockname()[1]}/v1"
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        starting = asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=ssl, backlog=2048)
+        self._server = asyncio.run_coroutine_threadsafe(starting, self._loop).result()
+        self.url = f"{'https' if ssl else 'http'}://127.0.0.1:{self._server.sockets[0].getsockname()[1]}/v1"
 
     def close(self):
         async def shut():

@@ -108,7 +108,7 @@ def test_the_ledger_matches_the_providers(install, engine, database, request):
             time.sleep(dice.random() / 2)
             disturb(site, dice, pause)
             # Room that a dead worker held comes back only with its lease.
-            until(lambda: all(one.done() for one in launches), 90)
+            until(lambda: all(one.done() for one in launches), 90)  # noqa: B023
             time.sleep(LEASE * FULL)
     ids = [one.result() for one in launches]
     for run in ids:

@@ -108,7 +108,7 @@ def test_runs_outlast_the_broker_and_the_database(install, engine, redis):
         until(lambda: not engine.active and "database is unreachable" in site.output())
         postgres.start()
         until(lambda: site.api.get(f"runs/{started}").is_success)
-        assert (outcomes(site.finished(started)), len(engine.calls)) == (["answered"] * 3, 3)
+        assert (site.finished(started)["status"], len(engine.calls)) == ("complete", 3)
         assert site.run(site.route(engine.url))["status"] == "complete"
     finally:
         postgres.close()

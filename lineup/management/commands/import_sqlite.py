@@ -36,7 +36,7 @@ class Command(BaseCommand):
             raise CommandError(f"{file} is not of this version. Run `lineup migrate` on it first.")
         if lost := [route.name for route in Route.objects.using(SOURCE) if route.key_lost]:
             raise CommandError(
-                f"The key of {lost[0]} cannot be read. Set LINEUP_SECRET_KEY to what the file secret-key, beside {file.name}, holds."
+                f"The key of {lost[0]} cannot be read. Set LINEUP_SECRET_KEY to the text of the file secret-key."
             )
         startup.migrate()
         if User.objects.exists():
