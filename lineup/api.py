@@ -14,7 +14,7 @@ from planner.db import OUTAGE
 from planner.models import User
 from planner.problems import Problem, Refused, error
 from planner.values import digest
-from runs.api import runs
+from runs.api import batches, runs
 
 
 class Token(HttpBearer):
@@ -31,7 +31,7 @@ class Api(NinjaAPI):
 
 # The interactive docs would load their scripts from a CDN.
 api = Api(title="Lineup", version="1", auth=Token(), docs_url=None, urls_namespace="api")
-for module in (routes, plans, runs):
+for module in (routes, plans, runs, batches):
     api.add_router("", module.router)
 
 

@@ -8,6 +8,8 @@ HELP = """Lineup: plan, run and inspect several candidate outputs from a languag
   lineup serve [--host H] [--port P]   start the site, and its worker unless a broker is set
   lineup worker [--queues Q]           start a worker for a site that has a broker
   lineup token USER [--admin]          print a new API token, creating the user if need be
+  lineup check PLAN [--rows FILE]      ask a running Lineup what is wrong with a plan
+  lineup run PLAN [--rows FILE]        launch it, wait, and print the result
   lineup recover USER                  print a link that lets an admin back in
   lineup import_sqlite FILE            move a SQLite database into PostgreSQL
 
@@ -21,6 +23,11 @@ def main() -> None:
     if sys.argv[1:] in ([], ["-h"], ["--help"]):
         print(HELP)
         return
+    # Django has a `check` too, which takes only options.
+    if sys.argv[1] == "run" or (sys.argv[1] == "check" and sys.argv[2:3] not in ([], ["--deploy"])):
+        from lineup import client
+
+        client.main(sys.argv[1:])
     from django.conf import settings
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line

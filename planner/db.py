@@ -1,7 +1,7 @@
 """Database plumbing that the ledger leans on."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -41,6 +41,19 @@ def save_all(rows: Sequence[models.Model], names: Sequence[str]) -> None:
     values = [[*(field.get_db_prep_save(getattr(row, field.attname), db) for field in fields), row.pk] for row in rows]
     with db.cursor() as cursor:
         cursor.executemany(f"UPDATE {meta.db_table} SET {columns} WHERE id = %s", values)
+
+
+def insert_all(model: type[models.Model], columns: Sequence[str], values: Iterable[Sequence[Any]]) -> None:
+    """For rows by the hundred thousand, where making a model of each would hold the ledger for seconds."""
+    db = connections["default"]
+    target = f"{model._meta.db_table} ({', '.join(map(db.ops.quote_name, columns))})"
+    with db.cursor() as cursor:
+        if db.vendor != "postgresql":
+            cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(columns))})", values)  # type: ignore[arg-type]
+            return
+        with db.wrap_database_errors, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+            for row in values:
+                copy.write_row(row)
 
 
 class JsonText(models.Field):

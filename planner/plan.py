@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from planner.selection.checks.text import Equals
 from planner.selection.policy import Policy
 from planner.values import Json, Value, digest, dumps, excerpt
 
@@ -68,6 +69,8 @@ class Plan(Value):
     # The run that this plan was branched or copied from.
     parent: Annotated[int, Field(ge=1, lt=2**63)] | None = None
     selection: Policy = Policy()
+    # Grades a batch's candidates afterwards. It takes no part in the choice.
+    expected: Equals | None = None
     extra_body: Json | None = None
 
     def but(self, **changes: Any) -> "Plan":

@@ -1,13 +1,16 @@
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path
 
-from planner.views import people, plan, routes, saved, team
+from planner.views import files, people, plan, routes, saved, team
 
 urlpatterns = [
     path("", plan.new, name="plan"),
     path("plan/review", plan.review, name="plan-review"),
     path("plan/requests", plan.requests, name="plan-requests"),
     path("plan/download", plan.download_notice, name="plan-download"),
+    path("plan/rows", files.rows, name="plan-rows"),
+    path("plan/export", files.export, name="plan-export"),
+    path("plan/import", files.import_, name="plan-import"),
     path("plan/save", saved.save, name="plan-save"),
     path("plan/saved/<int:pk>/delete", saved.delete, name="plan-delete"),
     path("routes", routes.index, name="routes"),

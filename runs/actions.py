@@ -7,7 +7,7 @@ from planner import allowances
 from planner.contracts.failures import Failure
 from planner.db import turn
 from planner.guard import review_policy
-from planner.guard.reservation import draw_share, judge_share
+from planner.guard.reservation import Share, draw_share, judge_share
 from planner.models import User
 from planner.plan import MAX_CANDIDATES
 from planner.problems import Refused, refuse
@@ -15,7 +15,7 @@ from planner.route import Usage
 from runs import conclusion
 from runs.books import Books, open_books, settle
 from runs.collector.text import storable
-from runs.launch import draw_attempt, enqueue, extend, judge_attempt
+from runs.launch import draw_attempt, enqueue, extend, grow, judge_attempt
 from runs.models import Attempt, Decision, Run, Status
 from runs.models.runs import Result
 
@@ -67,7 +67,7 @@ def replace(user: User, run: Run, index: int) -> int:
             route = run.attempts.light().exclude(judging=None).earliest("pk").spec
             attempts.append(judge_attempt(run, plan.but(count=run.count), route))
             shares.append(judge_share(plan.but(count=run.count), route))
-        extend(run, user, shares)
+        _extend(books, run, user, shares)
         enqueue(books, attempts)
         run.status, run.cancelled_at, run.finished_at = Status.RUNNING, None, None
     return run.count - 1
@@ -109,6 +109,9 @@ def override(user: User, run: Run, index: int | None, note: str, blind: bool = F
         Decision.objects.create(run=run, kind=Decision.Kind.OVERRIDE, by=user, blind=blind, choice=choice)
         result = Result.NONE if index is None else Result.SELECTED
         Run.objects.filter(pk=run.pk).update(overridden=True, chosen=index, result=result)
+        # Its batch's results have to follow.
+        run.due_at = timezone.now() if run.batch_id else run.due_at
+    conclusion.conclude([run.pk] if run.batch_id else [])
 
 
 def try_policy(user: User, run: Run, raw: object) -> Decision:
@@ -134,10 +137,16 @@ def try_policy(user: User, run: Run, raw: object) -> Decision:
                 return waiting
         trial.save()
         if judge and asked:
-            extend(run, user, [judge_share(found.plan, judge.spec)])
+            _extend(books, run, user, [judge_share(found.plan, judge.spec)])
             judge.judging, judge.due_at = judge.judging | {"plan": asked.plain(), "trial": trial.pk}, timezone.now()
             enqueue(books, [judge])
     return trial
+
+
+def _extend(books: Books, run: Run, user: User, shares: list[Share]) -> None:
+    extend(run, user, shares)
+    if run.batch_id:
+        grow(books.batch(run.batch_id), shares)
 
 
 def _require_finished(run: Run) -> None:

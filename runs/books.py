@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import date
 
 from django.db.models import Q
 from django.utils import timezone
@@ -12,7 +13,7 @@ from planner.contracts.failures import Failure
 from planner.db import save_all
 from planner.route import Usage
 from runs.collector.collector import state_after
-from runs.models import Attempt, Candidate, Outcome, Run
+from runs.models import Attempt, Batch, Candidate, Outcome, Run
 from runs.models.attempts import Attempts
 
 TOTALS = ("used", "held", "cost", "held_money")
@@ -26,6 +27,13 @@ ATTEMPT_FIELDS = (
     *("needs_reconciling", "reconciled_by", "reconciled_at", "billed", "first_token_ms", "total_ms", "request_id"),
     *("cause", "failure", "usage", "wire", "judging"),
 )
+BATCH_FIELDS = (
+    *TOTALS,
+    *("reserved", "reserved_money", "status", "pause_reason", "cancelled_at", "finished_at", "failures_in_a_row"),
+    *("turn_at", "resumed_at", "left_at_resume", "left", "figures", "policy", "redraws"),
+)
+# A batch pauses after this many requests in a row have failed for good.
+MOST_FAILURES = 20
 CANDIDATE_FIELDS = [field.name for field in Candidate._meta.fields if field.name not in ("id", "run", "index")]
 ACTIVE = Q(outcome=Outcome.SENT) | Q(outcome=Outcome.PENDING, due_at__isnull=False)
 
@@ -33,6 +41,8 @@ ACTIVE = Q(outcome=Outcome.SENT) | Q(outcome=Outcome.PENDING, due_at__isnull=Fal
 class Books:
     def __init__(self) -> None:
         self.runs: dict[int, Run] = {}
+        self.batches: dict[int, Batch] = {}
+        self._tallies: dict[allowances.TallyKey, Counter[str]] = defaultdict(Counter)
         self.candidates: dict[tuple[int, int], Candidate] = {}
         # Runs with nothing left in flight, once the books are closed.
         self.due: list[int] = []
@@ -45,6 +55,28 @@ class Books:
     def run(self, run_id: int) -> Run:
         self.load_runs([run_id])
         return self.runs[run_id]
+
+    def batch(self, batch_id: int) -> Batch:
+        if batch_id not in self.batches:
+            self.batches[batch_id] = Batch.objects.get(pk=batch_id)
+        return self.batches[batch_id]
+
+    def hold(self, batch: Batch, day: date, route_id: int, tokens: int, money: int) -> None:
+        """For rows that are not runs yet. Negative amounts let go."""
+        batch.held += tokens
+        batch.held_money += money
+        self._tallies[day, route_id, batch.owner_id].update(held=tokens, held_money=money)
+
+    def note_health(self, run: Run, failure: Failure | None) -> None:
+        """Pause a batch whose route keeps failing. A cancel or a worker's death is not the route's doing."""
+        if not run.batch_id or (failure and failure.cause in ("cancelled", "worker")):
+            return
+        batch = self.batch(run.batch_id)
+        batch.failures_in_a_row = batch.failures_in_a_row + 1 if failure else 0
+        if failure and failure.stops_siblings:
+            batch.pause(failure.sentence)
+        elif failure and batch.failures_in_a_row >= MOST_FAILURES:
+            batch.pause(f"{batch.failures_in_a_row} requests failed in a row. The last: {failure.sentence}")
 
     def load_runs(self, ids: Iterable[int], with_plans: bool = False) -> None:
         if missing := set(ids) - self.runs.keys():
@@ -102,13 +134,13 @@ class Books:
         return candidate
 
     def close(self) -> None:
-        tallies: dict[allowances.TallyKey, Counter[str]] = defaultdict(Counter)
         for attempt, before in [*self._tracked.values(), *((attempt, Counter[str]()) for attempt in self._new)]:
             change, run = attempt.figures(), self.runs[attempt.run_id]
             change.subtract(before)
-            tallies[attempt.day, attempt.route_id, run.owner_id].update(change)
-            for name in TOTALS:
-                setattr(run, name, getattr(run, name) + change[name])
+            self._tallies[attempt.day, attempt.route_id, run.owner_id].update(change)
+            for holder in (run, self.batch(run.batch_id)) if run.batch_id else (run,):
+                for name in TOTALS:
+                    setattr(holder, name, getattr(holder, name) + change[name])
         save_all([attempt for attempt, _ in self._tracked.values()], ATTEMPT_FIELDS)
         Attempt.objects.bulk_create(self._new)
         # A late receipt replaces what the sweep made of the journal.
@@ -127,7 +159,8 @@ class Books:
         for run in self.runs.values():
             run.revision += 1
         save_all(list(self.runs.values()), RUN_FIELDS)
-        allowances.count(tallies)
+        save_all(list(self.batches.values()), BATCH_FIELDS)
+        allowances.count(self._tallies)
 
 
 def settle(attempt: Attempt, usage: Usage) -> None:

@@ -20,10 +20,11 @@ from planner.selection.rankers.base import Context
 from planner.selection.rankers.judge import labelled
 from planner.selection.select import Choice, Verdict, can_stop, screen, select
 from planner.values import Json
+from runs.batches.scoring import ROW_FIELDS, Graded, enter
 from runs.books import Books, open_books
 from runs.collector.text import strict
 from runs.dispatch import dispatch
-from runs.models import Attempt, Candidate, Decision, Outcome, Run, Status
+from runs.models import Attempt, Batch, Candidate, Decision, Outcome, Row, Run, Status
 from runs.models.runs import Result
 from runs.probing.findings import advance
 
@@ -40,6 +41,12 @@ class Case:
     waiting: list[Attempt] = field(default_factory=list)
     judges: list[Attempt] = field(default_factory=list)
     trials: list[Decision] = field(default_factory=list)
+    # Set where its batch has been selected again.
+    new_policy: Policy | None = None
+
+    @property
+    def policy(self) -> Policy:
+        return self.new_policy or self.run.plan.selection
 
     def entries(self) -> list[Entry]:
         stored = {candidate.index: candidate.entry(self.run.plan.prefill) for candidate in self.candidates}
@@ -53,6 +60,7 @@ class Step:
     call: dict[int, Plan | None] = field(default_factory=dict)
     choice: Choice | None = None
     trials: dict[int, Choice] = field(default_factory=dict)
+    graded: Graded | None = None
 
 
 def read(run_ids: list[int]) -> list[Case]:
@@ -69,6 +77,12 @@ def read(run_ids: list[int]) -> list[Case]:
     if judged := [pk for pk, case in cases.items() if case.judges]:
         for trial in Decision.objects.filter(run__in=judged, choice=None):
             cases[trial.run_id].trials.append(trial)
+    in_batches = [case for case in cases.values() if case.run.batch_id and not case.run.erased_at]
+    if batches := Batch.objects.exclude(policy=None).in_bulk({case.run.batch_id for case in in_batches}):
+        rows = Row.objects.in_bulk([case.run.row_id for case in in_batches])
+        for case in in_batches:
+            if batch := batches.get(case.run.batch_id):
+                case.new_policy = batch.plan_for(rows[case.run.row_id]).selection
     return [cases[pk] for pk in run_ids]
 
 
@@ -76,6 +90,9 @@ def decide(case: Case) -> Step:
     """Needs no database, and may take a while."""
     try:
         step = _next_step(case) if case.run.live else Step(case)
+        if case.run.reselect and not case.run.live:
+            step.choice = choose(case, case.policy)
+        step.graded = Graded.of(case.run, case.entries()) if case.run.batch_id else None
         for trial in case.trials:
             step.trials[trial.pk] = choose(case, Policy.model_validate(trial.policy), trial.pk)
     except Exception:
@@ -87,7 +104,11 @@ def decide(case: Case) -> Step:
 def failed(case: Case, why: str) -> Step:
     verdicts = [Verdict(index, "unchecked", "Not checked.") for index in range(case.run.count)]
     choice = Choice(None, f"{why} The candidates are kept; try another policy or choose one yourself.", verdicts)
-    return Step(case, choice=choice if case.run.live else None, trials={trial.pk: choice for trial in case.trials})
+    return Step(
+        case,
+        choice=choice if case.run.live or case.run.reselect else None,
+        trials={trial.pk: choice for trial in case.trials},
+    )
 
 
 def choose(case: Case, policy: Policy, trial: int | None = None) -> Choice:
@@ -115,7 +136,7 @@ def question(case: Case, policy: Policy, judge: Attempt) -> Plan | None:
 
 def _next_step(case: Case) -> Step:
     plan = case.run.plan
-    policy = plan.selection
+    policy = case.policy
     if case.waiting and policy.stop_early:
         _, survivors = screen(policy, case.entries(), Context(plan.tools or []))
         if not can_stop(policy, survivors, len(case.waiting)):
@@ -131,17 +152,28 @@ def apply(steps: list[Step]) -> None:
     with open_books() as books:
         current = dict(Run.objects.filter(pk__in=[step.case.run.pk for step in steps]).values_list("pk", "revision"))
         steps = [step for step in steps if current.pop(step.case.run.pk, None) == step.case.run.revision]
+        rows = Row.objects.defer("cells").in_bulk({step.case.run.row_id for step in steps} - {None})
         for step in steps:
             run = books.runs[step.case.run.pk] = step.case.run
             run.due_at = None
             _call(books, step)
             for trial, choice in step.trials.items():
                 Decision.objects.filter(pk=trial).update(choice=plain(choice))
+            # A row waits for its latest draw, or, while its batch is selected again, for the run that it shows.
+            row = rows.get(run.row_id)
+            awaited = (
+                row
+                and row.state == Row.State.DRAWING
+                and (row.run_id == run.pk if run.reselect else run.selection is None)
+            )
             if step.choice:
                 _finish(books, step.case, step.choice)
                 finished.append(run)
+            if row and run.batch_id and not run.live:
+                enter(books.batch(run.batch_id), row, run, step.graded, finishing=bool(awaited and step.choice))
         books.settled |= books.runs.keys()
-    save_all(finished, ["result", "chosen", "selection"])
+    save_all(finished, ["result", "chosen", "selection", "reselect", "indexed"])
+    save_all(list(rows.values()), ROW_FIELDS)
     if probes := {run.probe_id for run in finished if run.probe_id}:
         advance(probes)
 
@@ -176,7 +208,10 @@ def _finish(books: Books, case: Case, choice: Choice) -> None:
     if run.selection and run.selection != plain(choice):
         Decision.objects.create(run=run, kind=Decision.Kind.EARLIER, choice=run.selection)
     record_choice(run, choice)
-    run.finished_at = timezone.now()
+    run.reselect = False
+    if not run.live:
+        return
+    run.finished_at, run.indexed = timezone.now(), False
     if all(candidate.complete for candidate in candidates):
         run.status = Status.COMPLETE
     elif run.cancelled_at:

@@ -3,11 +3,11 @@
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
 
+from planner import blobs
 from planner.contracts import CONTRACTS
 from planner.selection.json_text import dotted, leaves, parse
 from planner.selection.rankers.model_scores import perplexity
 from planner.values import Json, loads
-from runs import blobs
 from runs.models import Attempt, Candidate, Run
 
 

@@ -126,6 +126,7 @@ def _attempt(run: Run, share: Share, uid: str, slots: list[int]) -> Attempt:
         route_id=share.route.id,
         uid=uid,
         queue=CONTRACTS[share.route.kind].engine,
+        in_batch=run.batch_id is not None,
         slots=slots,
         day=timezone.localdate(),
         reserved=share.tokens,
@@ -140,13 +141,17 @@ def enqueue(books: Books, attempts: list[Attempt]) -> None:
         transaction.on_commit(partial(dispatch, queue))
 
 
-def extend(run: Run, user: User, shares: list[Share]) -> None:
-    """Reserve more for a run that has been launched. Its owner's allowance pays, whoever asked."""
+def extend(run: Frozen, user: User, shares: list[Share]) -> None:
+    """Reserve more for a run or batch that has been launched. Its owner's allowance pays, whoever asked."""
     usable = {route.id: route for route in allowances.snapshot(user).routes.values()}
     for share in shares:
         if share.route.id not in usable or usable[share.route.id].base_url != share.route.base_url:
             raise refuse("route-unknown", f"{share.route.name} has moved or is closed to you. Edit this as a new plan.")
     require_room(run.owner, shares)
+    grow(run, shares)
+
+
+def grow(run: Frozen, shares: list[Share]) -> None:
     money = total_money(shares)
     run.reserved += sum(share.tokens for share in shares)
     if money is not None and run.reserved_money is not None:

@@ -8,10 +8,11 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from planner import blobs
 from planner.contracts.failures import Failure
 from planner.db import save_all
 from planner.values import dumps
-from runs import blobs, journal
+from runs import journal
 from runs.books import Books, open_books
 from runs.collector import Drawn, Reply
 from runs.collector.text import storable
@@ -120,6 +121,7 @@ def record(books: Books, attempt: Attempt, receipt: Receipt) -> float | None:
     if backoff is not None:
         books.add(_next_try(attempt, backoff))
         return backoff
+    books.note_health(run, failure)
     if attempt.judging:
         verdict = reply.drawn[0]
         attempt.judging = attempt.judging | {"reply": None if verdict.defect else verdict.content}
@@ -163,7 +165,19 @@ def _afterword(attempt: Attempt, receipt: Receipt, backoff: float | None) -> str
 
 def _next_try(attempt: Attempt, backoff: float) -> Attempt:
     """It takes over the reservation that this attempt lets go."""
-    kept = ("run", "route_id", "queue", "slots", "seed", "replaces", "day", "reserved", "reserved_money", "judging")
+    kept = (
+        "run",
+        "route_id",
+        "queue",
+        "in_batch",
+        "slots",
+        "seed",
+        "replaces",
+        "day",
+        "reserved",
+        "reserved_money",
+        "judging",
+    )
     return Attempt(
         **{name: getattr(attempt, name) for name in kept},
         uid=secrets.token_hex(16),

@@ -23,6 +23,7 @@ NEVER_LEFT = Failure(
 )
 # Whoever set a run due takes its next step at once. After this long, they probably never will.
 OVERDUE = timedelta(seconds=3)
+MOST_OVERDUE = 200
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def sweep(asked: Sweep) -> list[int]:
             attempt.swept = True
     if stranded:
         journal.drop(stranded)
-    overdue = Run.objects.filter(due_at__lt=timezone.now() - OVERDUE).values_list("pk", flat=True)[:500]
+    overdue = Run.objects.filter(due_at__lt=timezone.now() - OVERDUE).values_list("pk", flat=True)[:MOST_OVERDUE]
     return [*books.due, *overdue]
 
 

@@ -11,6 +11,7 @@ from planner.values import Json, listing, plural
 from runs import journal
 from runs.actions import REPLACEABLE
 from runs.models import Attempt, Candidate, Decision, Outcome, Run
+from runs.models.attempts import Attempts
 from runs.models.runs import Frozen
 
 
@@ -59,11 +60,11 @@ class Report:
         return cls.of_all([run])[0]
 
     @classmethod
-    def of_all(cls, runs: list[Run]) -> list["Report"]:
+    def of_all(cls, runs: list[Run], attempts: Attempts | None = None) -> list["Report"]:
         """Three queries, however many runs."""
         parts: list[dict[int, list]] = [defaultdict(list) for _ in range(3)]
         queries: tuple[Any, ...] = (
-            Attempt.objects.light().select_related("reconciled_by").order_by("pk"),
+            (Attempt.objects.light() if attempts is None else attempts).select_related("reconciled_by").order_by("pk"),
             Candidate.objects.all(),
             Decision.objects.select_related("by"),
         )
@@ -168,15 +169,7 @@ class Report:
     def plain(self) -> Json:
         run = self.run
         return {
-            "id": run.pk,
-            "url": run.get_absolute_url(),
-            "status": run.status,
-            "title": run.title,
-            "owner": run.owner.username,
-            "created_at": run.created_at,
-            "finished_at": run.finished_at,
-            "erased": run.erased_at is not None,
-            "parent": run.parent_id,
+            **summary(run),
             "plan": run.frozen_plan,
             "route": run.frozen_route,
             "engine": run.engine,
@@ -187,7 +180,6 @@ class Report:
             "receipt_checks": [asdict(check) for check in self.receipt_checks],
             "selection": self._selection(),
             "decisions": [plain_decision(decision) for decision in self.decisions],
-            "budget": budget(run),
         }
 
     def _selection(self) -> Json | None:
@@ -201,6 +193,20 @@ class Report:
             "blind": self.override.blind,
             "automatic": automatic,
         }
+
+
+def summary(run: Run) -> Json:
+    copied = ("id", "status", "title", "created_at", "finished_at", "starred")
+    return {name: getattr(run, name) for name in copied} | {
+        "url": run.get_absolute_url(),
+        "owner": run.owner.username,
+        "result": run.result or None,
+        "erased": run.erased_at is not None,
+        "parent": run.parent_id,
+        "batch": run.batch_id,
+        "tags": [tag.name for tag in run.tags.all()],
+        "budget": budget(run),
+    }
 
 
 def _check(name: str, fine: str, *faults: object) -> ReceiptCheck:

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from runs.views import acting, choosing, history, probes, reconcile, run, usage
+from runs.views import acting, batch, batch_acting, choosing, history, probes, reconcile, run, usage
 
 urlpatterns = [
     path("runs", history.page, name="runs"),
@@ -19,6 +19,20 @@ urlpatterns = [
     path("runs/<int:pk>/candidates/<int:index>/replace", acting.replace, name="run-replace"),
     path("runs/<int:pk>/attempts/<slug:uid>", run.receipt, name="receipt"),
     path("runs/<int:pk>/attempts/<slug:uid>/reply", run.raw_reply, name="raw-reply"),
+    path("runs/<int:pk>/mark", history.mark, name="run-mark"),
+    path("runs/<int:pk>/export/<slug:name>", history.export, name="run-export"),
+    path("runs/compare", history.compare, name="compare"),
+    path("batches", batch.index, name="batches"),
+    path("batches/confirm", batch_acting.confirm, name="batch-confirm"),
+    path("batches/<int:pk>", batch.page, name="batch"),
+    path("batches/<int:pk>/export/<slug:name>", batch.export, name="batch-export"),
+    path("batches/<int:pk>/pause", batch_acting.pause, name="batch-pause"),
+    path("batches/<int:pk>/resume", batch_acting.resume, name="batch-resume"),
+    path("batches/<int:pk>/cancel", batch_acting.cancel, name="batch-cancel"),
+    path("batches/<int:pk>/delete", batch_acting.delete, name="batch-delete"),
+    path("batches/<int:pk>/edit", batch_acting.edit, name="batch-edit"),
+    path("batches/<int:pk>/redraw", batch_acting.redraw, name="batch-redraw"),
+    path("batches/<int:pk>/reselect", batch_acting.reselect, name="batch-reselect"),
     path("routes/<int:pk>/probe", probes.page, name="probe"),
     path("routes/models", probes.models, name="route-models"),
     path("reconcile", reconcile.page, name="reconcile"),

@@ -24,6 +24,7 @@ FIELDS: dict[str, Kind] = {
     "stop": inputs.ESCAPED_LINES,
     "tool_choice": inputs.NAME_OR_JSON,
     "prefill": inputs.PROSE,
+    **{f"expected.{name}": inputs.TEXT for name in ("expected", "extract", "field", "pattern")},
     **{f"selection.{name}": inputs.TEXT for name in ("rank_by", "vote.extract", "vote.field", "vote.pattern")},
     **{f"selection.{name}": inputs.TEXT for name in ("judge.route", "judge.criteria", "stop_early.when")},
     **{f"selection.{name}": inputs.WHOLE for name in ("judge.max_tokens", "stop_early.wave")},
@@ -114,6 +115,8 @@ class Draft:
                 for parent in parents:
                     node = node.setdefault(parent, {})
                 node[last] = value
+        if "expected" not in raw.get("expected", {}):
+            raw.pop("expected", None)
         raw["messages"] = list(self._messages(reading))
         # People paste a bare schema; the wire wants it named.
         inner = raw.get("response_format", {}).get("json_schema")

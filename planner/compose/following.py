@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+from planner import placeholders
 from planner.compose.draft import Draft, Reading, inputs_for
 from planner.contracts import CONTRACTS
 from planner.guard import Review, Snapshot, review
+from planner.guard.batch import column_problems
 from planner.guard.resolve import resolve
+from planner.models import Upload
 from planner.plan import KNOBS, Plan, Sampling
 from planner.route import RouteSpec
 from planner.selection.rankers.judge import Judge
@@ -21,9 +24,12 @@ class Composed:
     reading: Reading
     raw: Json
     review: Review
+    # For a batch: its rows, and how many of the first have run already.
+    upload: Upload | None = None
+    skip: int = 0
 
 
-def compose(draft: Draft, snapshot: Snapshot) -> Composed:
+def compose(draft: Draft, snapshot: Snapshot, upload: Upload | None = None) -> Composed:
     reading = draft.read()
     raw = dict(reading.raw)
     route = snapshot.routes.get(raw.get("route", ""))
@@ -37,7 +43,15 @@ def compose(draft: Draft, snapshot: Snapshot) -> Composed:
     # Probabilities that nobody asked for must not be the cause of a problem.
     if unasked and any(problem.field in ("logprobs", "top_logprobs") for problem in found.problems):
         scored, found = raw, review(raw, snapshot)
-    return Composed(draft, reading, scored, with_unreadable(found, reading))
+    if not upload:
+        return Composed(draft, reading, scored, with_unreadable(found, reading))
+    # While typing, the first row stands for the rest. The confirmation looks at every one.
+    if found.plan and "messages" not in found.unsound:
+        first = placeholders.filled(found.plan, placeholders.filler(upload.columns, upload.first_row))
+        found = replace(found, plan=first, problems=[*found.problems, *column_problems(found.plan, upload.columns)])
+    skip = draft.typed.get("skip", "")
+    skipped = min(int(skip), upload.count - 1) if skip.isdecimal() and len(skip) < 9 else 0
+    return Composed(draft, reading, scored, with_unreadable(found, reading), upload, skipped)
 
 
 def with_unreadable(found: Review, reading: Reading) -> Review:

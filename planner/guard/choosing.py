@@ -22,6 +22,8 @@ def policy_problems(plan: Plan, snapshot: Snapshot) -> Iterator[Problem]:
         yield from check.problems(f"selection.checks.{position}", tools)
     for position, criterion in enumerate(policy.rubric or []):
         yield from criterion.check.problems(f"selection.rubric.{position}.check", tools)
+    if plan.expected:
+        yield from plan.expected.extraction_problems("expected")
     if policy.vote:
         yield from policy.vote.extraction_problems("selection.vote")
     for name in ("rubric", "vote", "judge"):

@@ -20,10 +20,12 @@ RETOKENIZED = 4
 
 @dataclass(frozen=True)
 class Share:
-    """The most that one request can spend."""
+    """The most that one request, or a whole batch, can spend on a route."""
 
     route: RouteSpec
     usage: Usage
+    # A batch gives the sum of its requests' costs, each of which was rounded up.
+    summed: int | None = None
 
     @property
     def tokens(self) -> int:
@@ -31,7 +33,7 @@ class Share:
 
     @property
     def money(self) -> int | None:
-        return self.route.cost(self.usage)
+        return self.summed if self.summed is not None and self.route.prices else self.route.cost(self.usage)
 
 
 def input_bound(plan: Plan) -> int:
@@ -40,17 +42,18 @@ def input_bound(plan: Plan) -> int:
     return len(text) + TEMPLATE_TOKENS + (TOOL_TEMPLATE_TOKENS if plan.tools else 0)
 
 
-def draw_share(plan: Plan, route: RouteSpec, candidates: int) -> Share:
+def draw_share(plan: Plan, route: RouteSpec, candidates: int, added_bytes: int = 0) -> Share:
     reads = candidates if CONTRACTS[route.kind].usage_per_choice else 1
-    return Share(route, Usage(input_bound(plan) * reads, candidates * plan.max_tokens))
+    return Share(route, Usage((input_bound(plan) + added_bytes) * reads, candidates * plan.max_tokens))
 
 
-def judge_share(plan: Plan, route: RouteSpec) -> Share:
+def judge_share(plan: Plan, route: RouteSpec, added_bytes: int = 0) -> Share:
     judge = plan.selection.judge
     assert judge
     asked = judge_plan(judge, route, judge.messages(plan.conversation, []))
     answers = plan.count * (plan.max_tokens * RETOKENIZED + len((plan.prefill or "").encode()) + 16)
-    return Share(route, Usage(input_bound(asked) + answers, judge.max_tokens))
+    # The judge reads the prompt as JSON inside JSON, which can double its escapes.
+    return Share(route, Usage(input_bound(asked) + 2 * added_bytes + answers, judge.max_tokens))
 
 
 def shares(plan: Plan, route: RouteSpec, judge_route: RouteSpec | None) -> list[Share]:

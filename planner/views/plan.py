@@ -8,13 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from planner import allowances, checkpoints
+from planner import allowances, checkpoints, tables
 from planner.compose.draft import Draft, Reading, inputs_for
 from planner.compose.following import Composed, compose, followed
 from planner.contracts import CONTRACTS
 from planner.first_start import EXAMPLE_PROMPT
 from planner.guard import Review, Snapshot
-from planner.models import Route, SavedPlan, Tally, Team
+from planner.models import Route, SavedPlan, Tally, Team, Upload
 from planner.people import person, runners_only
 from planner.problems import Problem
 from planner.requests import Draws, curl, nonce_for
@@ -52,23 +52,27 @@ def new(request: HttpRequest) -> HttpResponse:
         return page(request, chosen.plan, snapshot, heading=chosen.name, saved=chosen)
     by_id = {route.id: name for name, route in snapshot.routes.items()}
     route = request.GET.get("route") or by_id.get(Team.get().default_route_id or 0) or next(iter(snapshot.routes), "")
-    prompt = "" if Tally.objects.filter(user=user).exists() else EXAMPLE_PROMPT
+    prompt = "" if "batch" in request.GET or Tally.objects.filter(user=user).exists() else EXAMPLE_PROMPT
     count = min(3, snapshot.routes[route].max_candidates) if route in snapshot.routes else 3
     return page(request, {"route": route, "messages": [{"role": "user", "content": prompt}], "count": count}, snapshot)
 
 
-def page(request: HttpRequest, raw: Json, snapshot: Snapshot, **extra: Any) -> HttpResponse:
+def page(
+    request: HttpRequest, raw: Json, snapshot: Snapshot, rows: dict[str, str] | None = None, **extra: Any
+) -> HttpResponse:
     if not snapshot.routes:
         return render(request, "plan/no_routes.html", {"contracts": CONTRACTS.values()})
     draft = Draft.of(raw)
-    draft.typed["key"] = secrets.token_hex(16)
-    composed = compose(draft, snapshot)
+    draft.typed |= (rows or {}) | {"key": secrets.token_hex(16)}
+    composed = compose(draft, snapshot, Upload.named(person(request), draft.typed.get("upload")))
     context = policy_context(draft, snapshot) | review_context(request, composed)
     context |= {
         "strategies": STRATEGIES,
         "profiles": snapshot.profiles,
         "efforts": dict.fromkeys(effort for contract in CONTRACTS.values() for effort in contract.efforts),
         "saved_plans": SavedPlan.visible_to(person(request)).select_related("owner").defer("plan"),
+        "row_formats": tables.FORMATS,
+        "expected_example": "{{answer}}",
         "blank_turn": {"prefix": "turn.NEW", "role": "user"},
     }
     return render(request, "plan/page.html", context | extra)
@@ -87,7 +91,8 @@ def policy_context(draft: Draft, snapshot: Snapshot) -> Json:
 
 
 def composed_from(request: HttpRequest) -> Composed:
-    return compose(Draft(request.POST), allowances.snapshot(person(request)))
+    user = person(request)
+    return compose(Draft(request.POST), allowances.snapshot(user), Upload.named(user, request.POST.get("upload")))
 
 
 @require_POST
@@ -100,7 +105,13 @@ def review_context(request: HttpRequest, composed: Composed) -> Json:
     found, plan = composed.review, composed.review.plan
     problems = shown_problems(found.problems, composed.reading)
     context: Json = {"review": found, "plan": plan, "problems": problems, "state": {"followed": followed(composed)}}
-    context["errors"] = sum(not problem["calm"] and problem["severity"] == "error" for problem in problems)
+    if composed.upload:
+        context |= {
+            "upload": composed.upload,
+            "skip": composed.skip,
+            "row_count": composed.upload.count - composed.skip,
+        }
+    context["error_count"] = sum(not problem["calm"] and problem["severity"] == "error" for problem in problems)
     if plan and found.route:
         contract = CONTRACTS[found.route.kind]
         context["state"]["offered"] = {
@@ -124,7 +135,7 @@ def shown_problems(problems: list[Problem], reading: Reading) -> list[Json]:
                 changes.pop("total_budget", None)
             fixes.append({"label": fix.label, "inputs": json.dumps(changes)})
         # An empty prompt is where every plan starts.
-        calm = problem.code == "field-required" and problem.field.startswith("messages")
+        calm = problem.code in ("field-required", "column-unused") and problem.field.startswith("messages")
         shown.append(vars(problem) | {"input": reading.input_for(problem.field), "fixes": fixes, "calm": calm})
     return shown
 

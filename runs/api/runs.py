@@ -1,25 +1,48 @@
+from dataclasses import asdict
+from datetime import date
 from typing import Annotated
 
-from django.http import HttpRequest
+from django.http import HttpRequest, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
-from ninja import Field, Router, Schema, Status
+from ninja import Field, Query, Router, Schema, Status
 
 from planner.api.bodies import described_as, raw_body
 from planner.api.plans import IdempotencyKey
 from planner.people import person, runners_only
 from planner.plan import Plan
-from planner.problems import refuse
+from planner.problems import Refused, error, refuse
 from planner.selection.policy import Policy
 from planner.values import Json
-from runs import actions, housekeeping
+from runs import actions, exports, history, housekeeping
 from runs.collector.usage import MOST_TOKENS
 from runs.evidence import evidence, token_view
 from runs.launch import launch
 from runs.models import Attempt, Candidate, Run
-from runs.report import Report, plain_attempt, plain_decision
+from runs.report import Report, plain_attempt, plain_decision, summary
 
 router = Router(tags=["runs"])
 Tokens = Annotated[int, Field(ge=0, lt=MOST_TOKENS, strict=True)]
+Cursor = Annotated[int, Field(ge=0, le=2**62)]
+Limit = Annotated[int, Field(ge=1, le=200)]
+
+
+class Search(Schema):
+    q: str = ""
+    route: str = ""
+    member: str = ""
+    status: str = ""
+    result: str = ""
+    tag: str = ""
+    starred: bool = False
+    since: date | None = None
+    until: date | None = None
+    batch: int | None = None
+    before: int | None = None
+
+
+class Marks(Schema, extra="forbid"):
+    starred: bool | None = None
+    tags: list[str] | None = None
 
 
 class Override(Schema, extra="forbid"):
@@ -42,6 +65,33 @@ def find(pk: int) -> Run:
 def create(request: HttpRequest, key: IdempotencyKey = None) -> Status[Json]:
     """Launch a plan. With the Idempotency-Key of an earlier launch, the answer is that run and nothing more is sent."""
     return Status(201, Report.of(launch(person(request), raw_body(request), key)).plain())
+
+
+@router.get("runs")
+def index(request: HttpRequest, search: Query[Search], limit: Limit = 50) -> Json:
+    """Newest first. Pass `next` as `before` for the next page."""
+    filters = history.Filters(search.model_dump())
+    if not filters.is_valid():
+        raise Refused([error("value-invalid", name, str(found[0])) for name, found in filters.errors.items()])
+    runs, older = filters.page(limit)
+    return {"items": list(map(summary, runs)), "next": older}
+
+
+@router.patch("runs/{int:pk}")
+@runners_only
+def mark(request: HttpRequest, pk: int, body: Marks) -> Json:
+    history.mark(find(pk), body.starred, body.tags)
+    return read(request, pk)
+
+
+@router.get("runs/{int:pk}/differences/{int:other}")
+def differences(request: HttpRequest, pk: int, other: int) -> list[Json]:
+    return [asdict(difference) for difference in history.differences(find(pk), find(other))]
+
+
+@router.get("runs/{int:pk}/export")
+def export(request: HttpRequest, pk: int, format: str = "json") -> StreamingHttpResponse:
+    return exports.export(find(pk), format)
 
 
 @router.get("runs/{int:pk}")
@@ -105,6 +155,7 @@ def reconcile(request: HttpRequest, pk: int, uid: str, body: Reconciliation) -> 
 
 
 @router.get("attempts/holding")
-def holding(request: HttpRequest) -> list[Json]:
-    """The oldest thousand attempts that hold budget until someone reconciles them."""
-    return [plain_attempt(attempt) for attempt in Attempt.objects.light().holding().order_by("pk")[:1000]]
+def holding(request: HttpRequest, offset: Cursor = 0, limit: Limit = 200) -> Json:
+    """The attempts that hold budget until someone reconciles them, oldest first."""
+    found = list(Attempt.objects.light().holding().order_by("pk")[offset : offset + limit + 1])
+    return {"items": list(map(plain_attempt, found[:limit])), "next": offset + limit if found[limit:] else None}

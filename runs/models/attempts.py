@@ -38,6 +38,7 @@ class Attempt(models.Model):
     route = models.ForeignKey(Route, models.PROTECT, related_name="+", db_index=False)
     uid = models.CharField(max_length=32)
     queue = models.CharField(max_length=10)
+    in_batch = models.BooleanField(default=False)
     # The candidates it carries, in the order of the reply's choices. A judge carries none.
     slots = JsonText()
     seed = models.BigIntegerField(null=True)

@@ -80,6 +80,12 @@ class Run(Frozen):
     count = models.SmallIntegerField()
     prompt_digest = models.CharField(max_length=64)
     parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children")
+    batch = models.ForeignKey("Batch", models.PROTECT, null=True, related_name="runs")
+    row = models.ForeignKey("Row", models.PROTECT, null=True, related_name="+")
+    # Its batch has a new policy, which it has yet to be selected with.
+    reselect = models.BooleanField(default=False)
+    starred = models.BooleanField(default=False)
+    indexed = models.BooleanField(default=False)
     probe = models.ForeignKey("Probe", models.PROTECT, null=True, related_name="runs")
     probe_step = models.CharField(max_length=20, blank=True)
     cancelled_at = models.DateTimeField(null=True)
@@ -95,7 +101,11 @@ class Run(Frozen):
     selection: Any = JsonText(null=True)
 
     class Meta:
-        indexes = [models.Index(fields=["due_at"], condition=models.Q(due_at__isnull=False), name="runs_due")]
+        indexes = [
+            models.Index(fields=["due_at"], condition=models.Q(due_at__isnull=False), name="runs_due"),
+            models.Index(fields=["id"], condition=models.Q(indexed=False), name="runs_unindexed"),
+            models.Index(fields=["id"], condition=models.Q(starred=True), name="runs_starred"),
+        ]
 
     def get_absolute_url(self) -> str:
         return reverse("run", args=[self.pk])
@@ -175,3 +185,12 @@ class Decision(models.Model):
 
     class Meta:
         ordering = ["pk"]
+
+
+class Tag(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="tags")
+    name = models.CharField(max_length=40)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["name", "run"], name="one_tag_a_name")]

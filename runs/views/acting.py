@@ -24,8 +24,8 @@ from runs.models import Candidate, Run
 from runs.views.run import find, number, with_text
 
 
-def button(action: Callable[..., Any]) -> Callable[..., HttpResponse]:
-    """A POST that acts on a run and goes back to it, saying why if it was refused."""
+def button(action: Callable[..., Any], find: Callable[[int], Any] = find) -> Callable[..., HttpResponse]:
+    """A POST that acts on a run, or a batch, and goes back to it, saying why if it was refused."""
 
     @require_POST
     @runners_only
@@ -71,8 +71,12 @@ def again(request: HttpRequest, pk: int) -> HttpResponse:
 
 @runners_only
 def edit(request: HttpRequest, pk: int) -> HttpResponse:
-    cap = number(request, "cap")
-    return _plan_page(request, with_text(pk), {"max_tokens": cap, "total_budget": None} if cap > 0 else {})
+    run, cap = with_text(pk), number(request, "cap")
+    changes: Json = {"max_tokens": cap, "total_budget": None} if cap > 0 else {}
+    if "route" in request.GET:
+        # The same cap, so that the two can be compared.
+        changes |= {"route": request.GET["route"], "max_tokens": run.plan.max_tokens}
+    return _plan_page(request, run, changes)
 
 
 @runners_only

@@ -7,11 +7,13 @@ from django.db import connection
 from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from planner import blobs
 from planner.contracts import CONTRACTS
 from planner.guard.features import THINKING_CAP
+from planner.models import Route
 from planner.people import person
 from planner.values import Json, dumps
-from runs import blobs, diff
+from runs import diff, exports, history
 from runs.evidence import evidence, token_view
 from runs.live import READER, Viewer
 from runs.models import Attempt, Candidate, Run
@@ -45,6 +47,8 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         "report": report,
         "contract": CONTRACTS[run.spec.kind],
         "may_manage": person(request).may_manage(run.owner_id),
+        "formats": exports.FORMATS,
+        "tags": list(run.tags.values_list("name", flat=True)),
         "key": secrets.token_hex(16),
         # A judge can be asked after the run has ended.
         "watching": run.live or run.due_at is not None or any(attempt.open for attempt in report.attempts),
@@ -58,6 +62,12 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
             "rejected": [column for column in report.columns if column.verdict.get("verdict") == "rejected"],
             "children": run.children.only("pk", "parent").order_by("pk")[:20],
         }
+        if not run.live:
+            context["other_routes"] = (
+                Route.usable_by(person(request)).exclude(pk=run.route_id).values_list("name", flat=True)[:8]
+            )
+            if run.parent and not run.parent.erased_at:
+                context |= {"parent": run.parent, "differences": history.differences(run.parent, run)}
     return render(request, "run/page.html", context)
 
 

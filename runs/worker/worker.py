@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
+from django.db import connection
 
 from planner.db import OUTAGE
-from runs import claims, conclusion, housekeeping, journal, receipts, recovery
+from runs import claims, conclusion, housekeeping, journal, receipts, recovery, search
 from runs.engines.base import Engine
 from runs.engines.http import Http
 from runs.engines.local import Local
@@ -38,7 +39,9 @@ class Worker:
         self._tasks: set[asyncio.Task[None]] = set()
         self._wake = asyncio.Event()
         self._stop = asyncio.Event()
-        self._give_up_at = 0.0
+        self._give_up_at = self._next_sweep = 0.0
+        self._backlog = False
+        self._indexer = ThreadPoolExecutor(1, "search")
         self._writer = Writer()
         self._selectors = ThreadPoolExecutor(4, "selection")
 
@@ -56,7 +59,10 @@ class Worker:
             await self._sweep()
 
     async def run(self) -> None:
-        duties = [asyncio.create_task(duty) for duty in (self._claim_and_sweep(), self._journal(), self._keep_house())]
+        duties = [
+            asyncio.create_task(duty)
+            for duty in (self._claim_and_sweep(), self._journal(), self._keep_house(), self._index())
+        ]
         await self._stop.wait()
         while self._tasks and time.monotonic() < self._give_up_at:  # noqa: ASYNC110 - a second signal moves the limit
             await asyncio.sleep(0.02)
@@ -81,16 +87,14 @@ class Worker:
 
     async def _claim_and_sweep(self) -> None:
         """In one task, so that the sweep never mistakes a claim on its way back for a lost one."""
-        interval, next_sweep = settings.LEASE / SWEEPS_A_LEASE, 0.0
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(next_sweep - time.monotonic()):
+                async with asyncio.timeout(self._next_sweep - time.monotonic()):
                     await self._wake.wait()
             self._wake.clear()
             try:
-                if time.monotonic() >= next_sweep:
+                if time.monotonic() >= self._next_sweep:
                     await self._sweep()
-                    next_sweep = time.monotonic() + interval
                 if not self._stop.is_set():
                     # As a task, so that a shutdown waits for what this claim commits.
                     self._spawn(self._claim(done := asyncio.Event()))
@@ -100,9 +104,10 @@ class Worker:
                 await asyncio.sleep(0.5)
 
     async def _sweep(self) -> None:
-        self._conclude(
-            await self._writer.once(recovery.sweep, recovery.Sweep(self.id, self.queues, set(self._flights)))
-        )
+        due = await self._writer.once(recovery.sweep, recovery.Sweep(self.id, self.queues, set(self._flights)))
+        self._next_sweep = time.monotonic() + settings.LEASE / SWEEPS_A_LEASE
+        self._backlog = len(due) >= recovery.MOST_OVERDUE
+        self._conclude([] if self._stop.is_set() else due)
 
     async def _claim(self, done: asyncio.Event) -> None:
         try:
@@ -153,6 +158,10 @@ class Worker:
                 step = conclusion.failed(case, f"Selection took more than {SELECTION_SECONDS} s and was given up.")
             self._concluding.discard(run_id)
             await self._writer.pooled(conclusion.apply, step)
+            # A batch that is selected again makes more runs due than one sweep takes.
+            if self._backlog and not self._concluding:
+                self._backlog, self._next_sweep = False, 0
+                self.wake()
         except Exception as fault:
             # The run is still due, so a sweep will come back to it.
             _report(fault)
@@ -185,6 +194,24 @@ class Worker:
                 _report(fault)
                 more = False
             await asyncio.sleep(0.1 if more else housekeeping.INTERVAL)
+
+    async def _index(self) -> None:
+        while True:
+            found = {}
+            try:
+                if found := await asyncio.get_running_loop().run_in_executor(self._indexer, _unindexed):
+                    await self._writer.once(search.index, found)
+            except Exception as fault:
+                _report(fault)
+            await asyncio.sleep(0 if len(found) == search.AT_A_TIME else 1)
+
+
+def _unindexed() -> dict[int, tuple[int, str]]:
+    try:
+        return search.unindexed()
+    except OUTAGE:
+        connection.close()
+        raise
 
 
 def _append(news: tuple[list[JournalEntry], set[int]]) -> set[int]:

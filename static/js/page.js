@@ -51,7 +51,7 @@ document.addEventListener("keydown", (event) => event.key === "Escape" && closeM
 on("click", "[data-copy]", (button) => copy(document.querySelector(button.dataset.copy).textContent, button));
 on("click", "[data-fill]", (button) => (document.getElementById(button.dataset.fill).value = button.textContent));
 on("submit", "[data-confirm]", (form, event) => confirm(form.dataset.confirm) || event.preventDefault());
-on("change", "[data-submit-on-change]", (form) => form.requestSubmit());
+on("change", "[data-submit-on-change]", (form, event) => event.target.matches("select, [type=checkbox]") && form.requestSubmit());
 on("change", "[data-tick-all]", (all) => {
   for (const box of all.form.querySelectorAll(`[name=${all.dataset.tickAll}]`)) box.checked = all.checked;
 });

@@ -2,7 +2,8 @@
 import { copy, on, request } from "./page.js";
 
 const form = document.querySelector("[data-composer]");
-const launch = document.getElementById("launch");
+// With rows, the batch's button stands in for Launch.
+const launch = () => [...form.querySelectorAll(".launch")].find((button) => button.offsetParent);
 const named = (name) => [...form.querySelectorAll(`[name="${CSS.escape(name)}"]`)];
 const randomHex = () => [...crypto.getRandomValues(new Uint8Array(12))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 
@@ -74,10 +75,10 @@ function addRow(button) {
   edited();
 }
 
-form.addEventListener("input", edited);
+form.addEventListener("input", (event) => event.target.getAttribute("form") || edited());
 form.addEventListener("submit", (event) => event.preventDefault());
 document.addEventListener("htmx:afterSwap", (event) => event.detail.target.id === "review" && showReview());
-document.addEventListener("keydown", (event) => event.key === "Enter" && (event.metaKey || event.ctrlKey) && launch.click());
+document.addEventListener("keydown", (event) => event.key === "Enter" && (event.metaKey || event.ctrlKey) && !document.querySelector("dialog[open]") && launch().click());
 
 on("click", "[data-add]", addRow);
 on("click", "[data-remove]", (button) => {
@@ -103,7 +104,7 @@ on("click", "[data-fix]", (button) => {
     }
   }
   // The button is about to go, and the keyboard must not be left nowhere.
-  if (button.closest("#review")) launch.focus({ preventScroll: true });
+  if (button.closest("#review")) launch().focus({ preventScroll: true });
   edited();
 });
 on("click", "[data-copy-from]", async (button) => {

@@ -1,20 +1,13 @@
 // The run page: text arrives over one event stream, and everything else by fetching the page again.
-import { on, reportStatus, request } from "./page.js";
+import { on, reportStatus } from "./page.js";
+import { refresh } from "./parts.js";
 import { showTokens } from "./tokens.js";
 
 const byId = (id) => document.getElementById(id);
 const view = () => document.querySelector("[name=view]:checked")?.value;
 // The stream replays the journal from its start, so this is each slot's whole text so far.
 const streamed = new Map();
-// Each part as the server last sent it. One that has not changed keeps its scroll, selection and open folds.
-const served = new Map([...document.querySelectorAll("[data-part]")].map((part) => [part.id, comparable(part)]));
 let source = null;
-let refreshing = false;
-let stale = false;
-
-function comparable(part) {
-  return part.outerHTML.replace(/name="(csrfmiddlewaretoken|key)" value="\w+"/g, "");
-}
 
 function paint(index) {
   const column = document.querySelector(`[data-live][data-index="${index}"]`);
@@ -49,31 +42,6 @@ function take(event) {
   touched.forEach(paint);
 }
 
-async function refresh() {
-  stale = true;
-  if (refreshing) return;
-  refreshing = true;
-  while (stale) {
-    stale = false;
-    const response = await request(location.pathname);
-    const html = await response?.text().catch(() => null);
-    if (html) swap(new DOMParser().parseFromString(html, "text/html"));
-  }
-  refreshing = false;
-}
-
-function swap(page) {
-  for (const part of page.querySelectorAll("[data-part]")) {
-    if (served.get(part.id) === comparable(part)) continue;
-    served.set(part.id, comparable(part));
-    if (byId(part.id)) byId(part.id).replaceWith(part);
-    else if (part.matches(".candidate")) byId("columns").append(part);
-  }
-  for (const index of streamed.keys()) paint(index);
-  watch();
-  showView();
-}
-
 function watch() {
   const { events, revision } = byId("head").dataset;
   if (source && (!events || source.readyState === EventSource.CLOSED)) {
@@ -100,6 +68,11 @@ function chooseView(name) {
   showView();
 }
 
+document.addEventListener("refreshed", () => {
+  for (const index of streamed.keys()) paint(index);
+  watch();
+  showView();
+});
 on("change", "[name=view]", () => {
   history.replaceState(null, "", location.pathname + (view() === "text" ? "" : `?view=${view()}`) + location.hash);
   showView();

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from runs import blobs
+from planner import blobs
 from tests.support.engine import Drop, Engine, chunk, sse
 from tests.support.processes import free_port
 from tests.support.wire import exchange, job, receipts

@@ -9,11 +9,17 @@ from django.urls import URLResolver, get_resolver
 from tests.support.engine import Drop, chunk, token, usage
 from tests.support.people import PASSWORD, Person, admin_of, link_in, route_id
 from tests.support.processes import plan, until
+from tests.system.test_batches import ended
 
 KEY, HEADER = "sk-live-0123456789abcdef", "tenant-9876543210"
 ROLES = ["stranger", "viewer", "member", "owner", "admin"]
 # Every URL's name, and the least role that it lets in: one role, or one for each method.
 LEAST = {
+    **dict.fromkeys(["compare", "run-export", "batches", "batch", "batch-export"], "viewer"),
+    **dict.fromkeys(["plan-rows", "plan-export", "plan-import", "run-mark", "batch-confirm", "batch-edit"], "member"),
+    **dict.fromkeys(
+        [f"batch-{name}" for name in ("pause", "resume", "cancel", "delete", "redraw", "reselect")], "owner"
+    ),
     **dict.fromkeys(["healthz", "sign-in", "join", "api:openapi-json"], "stranger"),
     **dict.fromkeys(
         ["plan", "routes", "runs", "run", "run-events", "run-diff", "run-tokens", "receipt", "raw-reply"], "viewer"
@@ -32,7 +38,12 @@ LEAST = {
 }
 API_LEAST = {
     "get": "viewer",
-    "post plans/validate": "viewer",
+    **dict.fromkeys(["post plans/validate", "post batches/validate"], "viewer"),
+    **dict.fromkeys(["post batches", "post rows", "patch runs/{pk}"], "member"),
+    **dict.fromkeys(
+        [f"post batches/{{pk}}/{name}" for name in ("pause", "resume", "cancel", "redraw", "reselect")], "owner"
+    ),
+    "delete batches/{pk}": "owner",
     **dict.fromkeys(["post runs", "post runs/{pk}/override", "post runs/{pk}/trials"], "member"),
     **dict.fromkeys(
         ["delete runs/{pk}", "post runs/{pk}/cancel", "post runs/{pk}/candidates/{index}/replace"], "owner"
@@ -41,6 +52,7 @@ API_LEAST = {
     **dict.fromkeys(["post routes", "patch routes/{pk}"], "admin"),
 }
 BODIES = {
+    "post batches/{pk}/redraw": {"filter": "disagreement"},
     "post routes": {"name": "x", "kind": "x", "model": "x"},
     "post runs/{pk}/override": {"index": 0, "note": "x"},
     "post runs/{pk}/attempts/{uid}/reconcile": {"billed": False},
@@ -80,7 +92,10 @@ def test_every_url_as_every_role(site, engine, people):
 
     def fresh_run():
         run = site.finished(owners_api.post("runs", json=plan(name, sampling={"seed": 0})).json()["id"])
-        return {"pk": run["id"], "index": 1, "uid": run["attempts"][1]["id"], "token": "none"}
+        rows = {"plan": plan(name, "{{a}}", count=1), "rows": [{"a": "a"}], "total_budget": 100}
+        batch = ended(site, owners_api.post("batches", json=rows).json()["id"])
+        ids = {"runs": run["id"], "batches": batch["id"], "other": run["id"], "index": 1}
+        return ids | {"uid": run["attempts"][1]["id"], "token": "none", "name": "json"}
 
     for role in ROLES:
         client, values = people[role], fresh_run()
@@ -93,11 +108,11 @@ def test_every_url_as_every_role(site, engine, people):
             "turn.0.content": "x",
         }
         saved = people["owner"].submit("/plan/save", **saving).headers["HX-Redirect"].rpartition("=")[2]
-        for page, pattern in sorted(pages(), key=lambda named: named[0] == "run-delete"):
+        for page, pattern in sorted(pages(), key=lambda named: named[0].endswith("-delete")):
             if page == "sign-out" and role != "stranger":
                 continue
             # Admins' pages check the role before they look for the thing, so they can be given one that does not exist.
-            own = {"pk": saved} if page == "plan-delete" else {} if pattern.startswith("/runs") else {"pk": 10**9}
+            own = {"pk": saved if page == "plan-delete" else values.get(pattern.split("/")[1], 10**9)}
             url = re.sub(r"<\w+:(\w+)>", lambda part: str((values | own)[part[1]]), pattern)  # noqa: B023
             with client.stream("GET", url) as answer:
                 assert "script-src 'self'" in answer.headers["content-security-policy"]
@@ -110,8 +125,15 @@ def test_every_url_as_every_role(site, engine, people):
         calls = [(method, path.removeprefix("/api/v1/")) for path, methods in described.items() for method in methods]
         for method, path in sorted(calls, key=lambda call: call[0] == "delete"):
             call = f"{method} {path}"
-            url = path.format(**values | ({} if path.startswith("runs") else {"pk": 10**9}))
-            status = apis[role].request(method, url, json=None if method == "get" else BODIES.get(call, {})).status_code
+            url = path.format(**values, pk=values.get(path.split("/")[0], 10**9))
+            body = (
+                {"files": {"file": b"a"}}
+                if path == "rows"
+                else {}
+                if method == "get"
+                else {"json": BODIES.get(call, {})}
+            )
+            status = apis[role].request(method, url, **body).status_code
             least = API_LEAST["get" if method == "get" else call]
             assert status < 500 and (status in (401, 403)) == (ROLES.index(role) < ROLES.index(least)), (role, call)
 

@@ -50,6 +50,8 @@ class Command(BaseCommand):
                 rows = model._base_manager.using(SOURCE).order_by("pk").iterator(AT_A_TIME)
                 while some := list(islice(rows, AT_A_TIME)):
                     model._base_manager.using("default").bulk_create(some)
+            # The search index is not copied. Workers build it again.
+            apps.get_model("runs.Run").objects.filter(erased_at=None).update(indexed=False)
             for statement in connection.ops.sequence_reset_sql(no_style(), models):
                 cursor.execute(statement)
         self.stdout.write(

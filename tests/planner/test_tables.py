@@ -1,0 +1,156 @@
+"""Files as people save them give the same rows as a clean one, or a message that says why."""
+
+import io
+from datetime import datetime
+
+import openpyxl
+import pytest
+
+from planner import placeholders, tables
+from planner.compose.importing import imported
+from planner.guard import reservation
+from planner.guard.batch import review_batch
+from planner.problems import Refused
+from tests.planner.test_guard import SNAPSHOT
+from tests.support.processes import plan
+
+ROWS = [{"id": "007", "ticket": 'Line one, "quoted"\nline two; 春天'}, {"id": "8", "ticket": "Plain"}]
+CLEAN = 'id,ticket\n007,"Line one, ""quoted""\nline two; 春天"\n8,Plain\n'
+SEMICOLONS = CLEAN.replace("id,", "id;").replace("007,", "007;").replace("8,", "8;")
+TABS = CLEAN.replace("id,", "id\t").replace("007,", "007\t").replace("8,", "8\t")
+
+
+def workbook(*rows, formats=None, sheets=1):
+    book = openpyxl.Workbook()
+    for sheet in [book.active, *(book.create_sheet() for _ in range(sheets - 1))]:
+        for row in rows:
+            sheet.append(row)
+    for cell, pattern in (formats or {}).items():
+        book.active[cell].number_format = pattern
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+SAME = {
+    "clean.csv": CLEAN.encode(),
+    "bom-crlf.csv": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16.txt": TABS.encode("utf-16"),
+    "semicolons.csv": SEMICOLONS.encode(),
+    "declared.csv": f"sep=;\n{SEMICOLONS}".encode(),
+    "blank-rows.csv": f"\n{CLEAN}\n,\n  \n".encode(),
+    "title.csv": f"Support tickets\n\n{CLEAN}".encode(),
+    "padded-title.csv": f"Tickets, January;\n;\n{SEMICOLONS}".encode(),
+    "pasted": TABS.encode(),
+    "lines.jsonl": b'{"id": "007", "ticket": "Line one, \\"quoted\\"\\nline two; \\u6625\\u5929"}\n\n{"ID": 8, "Ticket": "Plain"}',
+    "wrapped.json": b'{"data": [{"id": "007", "ticket": "Line one, \\"quoted\\"\\nline two; \\u6625\\u5929"}, {"id": 8, "ticket": "Plain"}]}',
+    "book.xlsx": workbook(
+        ["Tickets"], [], ["id", "ticket"], [7, ROWS[0]["ticket"]], [], [8.0, "Plain"], formats={"A4": "000"}
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_the_same_rows(name):
+    assert tables.read(SAME[name], name).objects() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "rows"),
+    [
+        ("a.txt", "Hello, world\n\nGoodbye, moon\n", [{"prompt": "Hello, world"}, {"prompt": "Goodbye, moon"}]),
+        ("", "Why?\nWell, why not\nSo", [{"prompt": text} for text in ("Why?", "Well, why not", "So")]),
+        ("a.csv", 'Prompt\nHello, world\n"a\nb"\nc', [{"Prompt": text} for text in ("Hello, world", "a\nb", "c")]),
+        ("a.csv", ",a,b\n0,x,\n1,,y\n", [{"a": "x", "b": ""}, {"a": "", "b": "y"}]),
+    ],
+)
+def test_other_shapes(name, text, rows):
+    assert tables.read(text.encode(), name).objects() == rows
+
+
+def test_a_workbooks_cells_read_as_they_are_shown():
+    book = workbook(list("abcd"), [0.1 + 0.2, True, datetime(2027, 1, 2), 0.25], formats={"D2": "0%"})
+    assert tables.read(book).rows == [["0.3", "TRUE", "2027-01-02", "25%"]]
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        (b"a,b\n1,2\n3,4\n1,2,3\n", "Row 4 has 3 cells"),
+        (b"a,b\n1,2\n3,4\nstray\n", "Row 4 has 1 cell"),
+        (b'a,b\n1,2\n3,"open\n5,6\n', "Row 3 has a quote"),
+        (b"a,A\n1,2\n", "2 columns named"),
+        (b"a,b\n1,2\na,b\n", "Row 3 repeats the header"),
+        (b"a,b;c\n1,2;3\n", "comma or at a semicolon"),
+        ("a,b\n1,é\n".encode("cp1252"), "Line 2 is not UTF-8"),
+        (b"a,b\n", "no rows"),
+        (b'{"a": 1}\n{"a": }', "Line 2 is not JSON"),
+        (b'[{"a": "\\ud800"}]', "Row 1 holds half"),
+        (b"a,b\n" + b"1,2\n" * 200_100, "200,000 rows"),
+        (b"PK\x03\x04 not a workbook", "not an xlsx"),
+        (workbook(["a", "b"], [1, 2], sheets=2), "Say which"),
+        (workbook(["a", "b"], [1, "=A2"]), "Row 2 has a formula"),
+        (workbook(["a", "b"], [1, "#N/A"]), "#N/A in cell B2"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_ambiguous_is_refused_with_its_cause(data, said):
+    with pytest.raises(tables.Unreadable, match=said):
+        tables.read(data, "rows.csv")
+
+
+def test_substitution_is_plain_and_happens_once():
+    fill = placeholders.filler(["Ticket Text", "b"], ["{{b}} \\1", "B"])
+    assert fill('{"a": {"b": 1}} {{"c": 2}} {{ ticket_text }} {{{b}}}') == '{"a": {"b": 1}} {{"c": 2}} {{b}} \\1 {B}'
+
+
+def batch(rows, prompt="{{a}}", budget=10**6, route="vllm", **changes):
+    return review_batch(plan(route, prompt, **changes), tables.from_objects(enumerate(rows, 1)), budget, SNAPSHOT)
+
+
+@pytest.mark.parametrize(
+    ("found", "code", "said"),
+    [
+        (batch([{"a": "x"}] * 4, budget=1199), "candidate-output-budget-exceeded", "reserve 1,200"),
+        (batch([{"ticket": "x"}], "{{tickets}}"), "column-unknown", "Did you mean “ticket”"),
+        (batch([{"a": "x"}], "No column"), "column-unused", "{{a}}"),
+        (batch([{"a": "x"}, {"b": "y"}]), "row-invalid", "Row 2: there is no field"),
+        (batch([{"a": "x"}, {"a": " "}]), "field-required", "Row 2: a message would be empty"),
+        (batch([{"a": "x"}, {"a": "word " * 3000}, {"a": "x"}], route="small"), "context-exceeded", "Row 2"),
+        (batch([{"a": "x", "b": ""}], expected={"expected": "{{b}}"}), "row-invalid", "“b” is empty"),
+        (
+            batch(
+                [{"a": "x"}],
+                expected={"expected": "{{a}}"},
+                selection={"checks": [{"type": "equals", "expected": "{{A}}"}]},
+            ),
+            "expected-answer-in-selection",
+            "",
+        ),
+    ],
+)
+def test_the_guard_sees_every_row(found, code, said):
+    (problem,) = found.review.errors
+    assert problem.code == code and said in problem.message
+
+
+def test_a_rows_hold_is_what_its_own_plan_would_reserve():
+    rows = [{"a": 'é "\n' * size} for size in (1, 50)]
+    found = batch(rows, "{{a}} and {{a}}", route="priced")
+    for row, hold in zip(rows, found.holds, strict=True):
+        one = placeholders.filled(found.review.plan, placeholders.filler(["a"], [row["a"]]))
+        assert hold.money == reservation.total_money(reservation.shares(one, found.review.route, None))
+
+
+def test_a_pasted_request_becomes_a_plan():
+    body = '{"model": "m", "n": 2, "max_completion_tokens": 9, "temperature": 0.5, "stop": "x", "user": "me", "messages": [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}]}'
+    expected = {
+        "route": "zai",
+        "messages": [{"role": "user", "content": "Hi"}],
+        "count": 2,
+        "max_tokens": 9,
+        "sampling": {"temperature": 0.5},
+    }
+    for text in (body, f"curl http://x \\\n -d '{body}'"):
+        assert imported(text, SNAPSHOT) == expected | {"stop": ["x"], "extra_body": {"user": "me"}}
+    with pytest.raises(Refused, match="content"):
+        imported('{"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}', SNAPSHOT)
