@@ -21,6 +21,7 @@ class Spent:
 
     tokens: int
     money: int
+    held: int
 
 
 class Month:
@@ -28,13 +29,13 @@ class Month:
         self._rows = list(
             Tally.objects.filter(day__gte=timezone.localdate().replace(day=1))
             .values_list("route", "user")
-            .annotate(tokens=Sum(F("used") + F("held")), money=Sum(F("cost") + F("held_money")))
+            .annotate(tokens=Sum(F("used") + F("held")), money=Sum(F("cost") + F("held_money")), holding=Sum("held"))
         )
 
     def spent(self, holder: Limited) -> Spent:
         column = {Route: 0, User: 1}.get(holder._meta.model)
         rows = [row for row in self._rows if column is None or row[column] == holder.pk]
-        return Spent(sum(int(row[2]) for row in rows), sum(int(row[3]) for row in rows))
+        return Spent(*(sum(int(row[at]) for row in rows) for at in (2, 3, 4)))
 
 
 def money_limit(holder: Limited) -> int | None:
@@ -58,8 +59,8 @@ def snapshot(user: User) -> Snapshot:
                 Allowance(
                     owner,
                     route_id,
-                    None if tokens is None else tokens - spent.tokens,
-                    None if money is None else money - spent.money,
+                    None if tokens is None else max(tokens - spent.tokens, 0),
+                    None if money is None else max(money - spent.money, 0),
                 )
             )
     profiles = dict(Profile.objects.values_list("name", "values"))

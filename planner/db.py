@@ -31,6 +31,13 @@ def turn() -> Iterator[None]:
         yield
 
 
+def scrub() -> None:
+    """After erasing: SQLite's write-ahead log still holds the old pages until it is emptied."""
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
 def save_all(rows: Sequence[models.Model], names: Sequence[str]) -> None:
     """Like `bulk_update`, whose CASE expressions cost far more to build than these updates do to run."""
     if not rows:

@@ -1,5 +1,6 @@
 """Template filters for figures."""
 
+from decimal import Decimal
 from typing import Any
 
 from django import template
@@ -39,6 +40,13 @@ def compact(number: int) -> str:
         if number >= size:
             return f"{number / (1000 if letter == 'K' else size):.1f}".removesuffix(".0") + letter
     return f"{number:,}"
+
+
+@register.filter
+def short(price: Decimal | str) -> Decimal:
+    """1.400000 as 1.40."""
+    exact, cents = Decimal(price), Decimal(price).quantize(Decimal("0.01"))
+    return cents if cents == exact else exact.normalize()
 
 
 @register.filter

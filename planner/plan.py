@@ -49,7 +49,7 @@ KNOBS = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequenc
 class Plan(Value):
     route: str
     messages: Annotated[list[Message], Field(min_length=1, max_length=2000)]
-    count: Annotated[int, Field(ge=1)]
+    count: Annotated[int, Field(ge=1, le=10**9)]
     max_tokens: Annotated[int, Field(ge=1, le=MAX_CAP)]
     total_budget: Annotated[int, Field(ge=1, le=10**12)]
     strategy: Strategy | None = None
@@ -57,7 +57,7 @@ class Plan(Value):
     stop: list[Annotated[str, Field(min_length=1, max_length=1000)]] | None = None
     thinking: bool | None = None
     reasoning_effort: str | None = None
-    tools: list[Json] | None = None
+    tools: Annotated[list[Json], Field(max_length=1000)] | None = None
     tool_choice: str | Json | None = None
     response_format: Json | None = None
     logprobs: bool | None = None

@@ -7,6 +7,7 @@ from planner import allowances
 from planner.contracts.failures import Failure
 from planner.db import turn
 from planner.guard import review_policy
+from planner.guard.features import cap_problems, probe_problems
 from planner.guard.reservation import Share, draw_share, judge_share
 from planner.models import User
 from planner.plan import MAX_CANDIDATES
@@ -16,7 +17,7 @@ from runs import conclusion
 from runs.books import Books, open_books, settle
 from runs.collector.text import storable
 from runs.launch import draw_attempt, enqueue, extend, grow, judge_attempt
-from runs.models import Attempt, Decision, Run, Status
+from runs.models import Attempt, Decision, Outcome, Run, Status
 from runs.models.runs import Result
 
 NEVER_SENT = Failure("cancelled", "cancelled", "Cancelled before it was sent.")
@@ -39,7 +40,8 @@ def cancel(user: User, run: Run) -> None:
 
 
 def stop(books: Books, run: Run) -> None:
-    if run.live and not run.cancelled_at:
+    # A judge that was asked about a finished run can be cancelled too.
+    if run.live or run.attempts.filter(outcome__in=(Outcome.PENDING, Outcome.SENT)).exists():
         run.cancelled_at = timezone.now()
         for attempt in books.pending(run):
             books.end_without_reply(attempt, NEVER_SENT)
@@ -58,6 +60,12 @@ def replace(user: User, run: Run, index: int) -> int:
             raise refuse("not-replaceable", "Only a sampled candidate that failed can be replaced.")
         if run.count >= 2 * MAX_CANDIDATES:
             raise refuse("not-replaceable", "This run has too many replacements. Run it again instead.")
+        # The route's limits, and what is known of it, may have changed since the launch.
+        today = run.route.spec()
+        if errors := [
+            one for one in (*cap_problems(plan, today), *probe_problems(plan, today)) if one.severity == "error"
+        ]:
+            raise Refused(errors)
         attempts = [draw_attempt(run, plan, [run.count])]
         shares = [draw_share(plan, run.spec, 1)]
         attempts[0].replaces = index
@@ -69,7 +77,7 @@ def replace(user: User, run: Run, index: int) -> int:
             shares.append(judge_share(plan.but(count=run.count), route))
         _extend(books, run, user, shares)
         enqueue(books, attempts)
-        run.status, run.cancelled_at, run.finished_at = Status.RUNNING, None, None
+        run.status, run.cancelled_at = Status.RUNNING, None
     return run.count - 1
 
 
@@ -139,6 +147,7 @@ def try_policy(user: User, run: Run, raw: object) -> Decision:
         if judge and asked:
             _extend(books, run, user, [judge_share(found.plan, judge.spec)])
             judge.judging, judge.due_at = judge.judging | {"plan": asked.plain(), "trial": trial.pk}, timezone.now()
+            run.cancelled_at = None
             enqueue(books, [judge])
     return trial
 

@@ -37,6 +37,7 @@ KEY_LOST = Failure(
 FIRST_TOKEN_PATIENCE = 5
 # Keeps the transaction short, and leaves work for the other workers.
 MOST_AT_ONCE = 128
+MOST_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def claim(asked: Claim) -> Claimed:
     save_all([attempt for attempt, _ in desk.sent], ["request"])
     # New attempts got their ids only when the books were closed.
     jobs = [replace(job, attempt=attempt.pk) for attempt, job in desk.sent]
-    return Claimed(jobs, books.due, desk.ended or len(jobs) >= MOST_AT_ONCE)
+    return Claimed(jobs, books.due, desk.ended or desk.bytes >= MOST_BYTES or len(jobs) >= MOST_AT_ONCE)
 
 
 class Desk:
@@ -99,6 +100,7 @@ class Desk:
     def __init__(self, books: Books, asked: Claim, route_ids: set[int]) -> None:
         self.sent: list[tuple[Attempt, Job]] = []
         self.ended = False
+        self.bytes = 0
         self._books, self._worker, self._capacity = books, asked.worker, dict(asked.capacity)
         self._routes = Route.objects.in_bulk(route_ids)
         in_flight = dict(Attempt.objects.filter(outcome=Outcome.SENT).values_list("route").annotate(Count("pk")))
@@ -106,7 +108,7 @@ class Desk:
         self._credentials = {pk: vault.unseal(route.sealed) for pk, route in self._routes.items() if not route.key_lost}
 
     def room(self, route_id: int) -> int:
-        capacity = self._capacity.get(self._routes[route_id].contract.engine, 0)
+        capacity = self._capacity.get(self._routes[route_id].contract.engine, 0) if self.bytes < MOST_BYTES else 0
         return max(min(self._room[route_id], capacity, MOST_AT_ONCE - len(self.sent)), 0)
 
     def obstacle(self, spec: RouteSpec) -> Failure | None:
@@ -117,6 +119,8 @@ class Desk:
 
     def send(self, attempts: list[Attempt]) -> None:
         for attempt in attempts:
+            if self.bytes >= MOST_BYTES:
+                return
             if obstacle := self.obstacle(attempt.spec):
                 self._books.end_without_reply(attempt, obstacle)
                 self._books.note_health(attempt.run, obstacle)
@@ -128,6 +132,7 @@ class Desk:
             attempt.request = blobs.pack(job.body)
             if attempt.run.status == Status.QUEUED:
                 attempt.run.status = Status.RUNNING
+            self.bytes += len(job.body)
             self.sent.append((attempt, job))
             self._room[route.pk] -= 1
             self._capacity[route.contract.engine] -= 1
@@ -155,7 +160,13 @@ def _job(attempt: Attempt, route: Route, credentials: vault.Credentials) -> Job:
         request.url,
         request.headers,
         dumps(request.body),
-        Expected(n, plan.max_tokens, contract.usage_per_choice, spec.opens_thinking and plan.thinking is not False),
+        Expected(
+            n,
+            plan.max_tokens,
+            contract.usage_per_choice,
+            spec.opens_thinking and plan.thinking is not False,
+            contract.engine == "local",
+        ),
         plan.timeout_seconds or 0,
         patience,
         1 + (plan.top_logprobs or 0) if plan.logprobs else 0,

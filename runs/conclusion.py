@@ -30,7 +30,7 @@ from runs.probing.findings import advance
 
 log = logging.getLogger(__name__)
 UNDRAWN = Failure("unsent", "undrawn", "Not drawn: the run stopped early.")
-UNJUDGED = Failure("unsent", "undrawn", "The judge was not asked: there were no two answers to compare.")
+UNJUDGED = Failure("unsent", "undrawn", "The judge was not asked: there was nothing new to compare.")
 
 
 @dataclass
@@ -113,16 +113,21 @@ def failed(case: Case, why: str) -> Step:
 
 def choose(case: Case, policy: Policy, trial: int | None = None) -> Choice:
     entries, context = case.entries(), Context(case.run.plan.tools or [])
-    if policy.active_judge:
-        # A verdict counts only if it was given on these very answers.
-        asked = policy.active_judge.messages(case.run.plan.conversation, screen(policy, entries, context)[1])
-        replies = [
-            judge.judging.get("reply")
-            for judge in case.judges
-            if judge.judging.get("trial") == trial and judge.judging.get("plan", {}).get("messages") == asked
-        ]
-        context = Context(context.tools, replies[-1] if replies else None)
+    if judge := policy.active_judge:
+        asked = judge.messages(case.run.plan.conversation, screen(policy, entries, context)[1])
+        outdated = any(one.judging.get("reply") and one.judging.get("trial") == trial for one in case.judges)
+        context = Context(context.tools, _verdict(case, asked, trial), outdated)
     return select(policy, entries, context)
+
+
+def _verdict(case: Case, asked: list[Json], trial: int | None) -> str | None:
+    """A verdict counts only if it was given on these very answers."""
+    replies = (
+        judge.judging.get("reply")
+        for judge in reversed(case.judges)
+        if judge.judging.get("trial") == trial and judge.judging.get("plan", {}).get("messages") == asked
+    )
+    return next(filter(None, replies), None)
 
 
 def question(case: Case, policy: Policy, judge: Attempt) -> Plan | None:
@@ -142,7 +147,11 @@ def _next_step(case: Case) -> Step:
         if not can_stop(policy, survivors, len(case.waiting)):
             return Step(case, call=dict.fromkeys(attempt.pk for attempt in case.waiting[: policy.stop_early.wave]))
     for judge in case.judges:
-        if judge.outcome == Outcome.PENDING and (asked := question(case, policy, judge)):
+        if (
+            judge.outcome == Outcome.PENDING
+            and (asked := question(case, policy, judge))
+            and not _verdict(case, asked.conversation, None)
+        ):
             return Step(case, call={judge.pk: asked})
     return Step(case, choice=choose(case, policy))
 
@@ -211,7 +220,8 @@ def _finish(books: Books, case: Case, choice: Choice) -> None:
     run.reselect = False
     if not run.live:
         return
-    run.finished_at, run.indexed = timezone.now(), False
+    # A later replacement does not make the run have taken longer.
+    run.finished_at, run.indexed = run.finished_at or timezone.now(), False
     if all(candidate.complete for candidate in candidates):
         run.status = Status.COMPLETE
     elif run.cancelled_at:

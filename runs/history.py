@@ -55,9 +55,9 @@ class Filters(forms.Form):
             runs = runs.filter(created_at__gte=_start_of(given["since"]))
         if "until" in given:
             runs = runs.filter(created_at__lt=_start_of(given["until"]) + timedelta(days=1))
-        # A batch's thousands of rows would bury the rest, unless something in particular is sought.
+        # Probes and a batch's thousands of rows would bury the rest, unless something in particular is sought.
         if not given.keys() & {"q", "tag", "starred", "batch"}:
-            runs = runs.filter(batch=None)
+            runs = runs.filter(batch=None, probe=None)
         return search.matching(runs, given["q"]) if "q" in given else runs
 
 

@@ -2,10 +2,11 @@
 
 from datetime import timedelta
 
+from django.db import transaction
 from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
-from planner.db import turn
+from planner.db import scrub, turn
 from planner.models import AuditEvent, Team, Upload, User
 from planner.problems import refuse
 from planner.values import Json
@@ -77,7 +78,7 @@ def _erase_some(runs: QuerySet[Run]) -> bool:
 
 def _erase_batch(batch: Batch) -> None:
     batch.rows.update(cells=[])
-    Upload.objects.filter(pk=batch.upload_id).only("pk").delete()
+    Upload.objects.filter(pk=batch.upload_id or 0).only("pk").delete()
     Batch.objects.filter(pk=batch.pk).update(**_blank(), columns=[], policy=None)
 
 
@@ -87,6 +88,7 @@ def _blank() -> Json:
 
 def erase(run_ids: list[int]) -> None:
     """Everything that a person or a model wrote goes, and so does everything that may quote it."""
+    transaction.on_commit(scrub, robust=True)
     search.forget(run_ids)
     Candidate.objects.filter(run__in=run_ids).delete()
     Decision.objects.filter(run__in=run_ids).delete()

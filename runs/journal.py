@@ -17,10 +17,10 @@ def drop(attempts: Iterable[int]) -> None:
     JournalEntry.objects.filter(attempt__in=attempts).delete()
 
 
-def so_far(run: int) -> dict[tuple[int, str], str]:
-    """Each slot's content and reasoning up to now, and its latest progress."""
+def so_far(**which: int) -> dict[tuple[int, str], str]:
+    """For a `run` or an `attempt`: each slot's content and reasoning up to now, and its latest progress."""
     texts: dict[tuple[int, str], list[str]] = defaultdict(list)
-    for pieces in JournalEntry.objects.filter(run=run).order_by("pk").values_list("pieces", flat=True):
+    for pieces in JournalEntry.objects.filter(**which).order_by("pk").values_list("pieces", flat=True):
         for slot, field, text in pieces:
             texts[slot, field].append(text)
     return {key: parts[-1] if key[1] == "progress" else "".join(parts) for key, parts in texts.items()}

@@ -145,8 +145,14 @@ def extend(run: Frozen, user: User, shares: list[Share]) -> None:
     """Reserve more for a run or batch that has been launched. Its owner's allowance pays, whoever asked."""
     usable = {route.id: route for route in allowances.snapshot(user).routes.values()}
     for share in shares:
-        if share.route.id not in usable or usable[share.route.id].base_url != share.route.base_url:
-            raise refuse("route-unknown", f"{share.route.name} has moved or is closed to you. Edit this as a new plan.")
+        today, frozen = usable.get(share.route.id), share.route
+        if not today or (today.base_url, today.metered, today.prices) != (
+            frozen.base_url,
+            frozen.metered,
+            frozen.prices,
+        ):
+            message = f"{frozen.name} is closed to you, or its address or prices have changed. Edit this as a new plan."
+            raise refuse("route-changed", message)
     require_room(run.owner, shares)
     grow(run, shares)
 
@@ -156,5 +162,7 @@ def grow(run: Frozen, shares: list[Share]) -> None:
     run.reserved += sum(share.tokens for share in shares)
     if money is not None and run.reserved_money is not None:
         run.reserved_money += money
+    elif money is not None and not run.spec.metered and not run.cost:
+        run.reserved_money = money
     elif any(share.route.metered and not share.route.prices for share in shares):
         run.reserved_money = None

@@ -17,7 +17,7 @@ from runs.books import Books, open_books
 from runs.collector import Drawn, Reply
 from runs.collector.text import storable
 from runs.engines.base import Exchange
-from runs.models import Attempt, Candidate, Outcome, Status
+from runs.models import Attempt, Candidate, Decision, Outcome, Status
 
 MOST_TRIES = 4
 FIRST_BACKOFF = 0.5
@@ -122,6 +122,11 @@ def record(books: Books, attempt: Attempt, receipt: Receipt) -> float | None:
         books.add(_next_try(attempt, backoff))
         return backoff
     books.note_health(run, failure)
+    # What was concluded without this reply has to be concluded again.
+    if late and (trial := (attempt.judging or {}).get("trial")):
+        Decision.objects.filter(pk=trial).update(choice=None)
+    elif late:
+        run.status = Status.RUNNING
     if attempt.judging:
         verdict = reply.drawn[0]
         attempt.judging = attempt.judging | {"reply": None if verdict.defect else verdict.content}
@@ -131,8 +136,6 @@ def record(books: Books, attempt: Attempt, receipt: Receipt) -> float | None:
         candidate = books.put(_candidate(attempt, slot, drawn, (receipt.tokens or {}).get(at)))
         if failure and reply.failure and drawn.defect == reply.failure.sentence:
             candidate.defect = failure.sentence
-    if late:
-        run.status = Status.RUNNING
     if failure and failure.stops_siblings:
         stopped = Failure(
             "unsent", failure.cause, f"Not sent, because another request of this run failed. {failure.sentence}"
@@ -155,7 +158,7 @@ def _afterword(attempt: Attempt, receipt: Receipt, backoff: float | None) -> str
     failure = receipt.reply.failure
     assert failure
     if backoff is not None:
-        return f" Nothing was generated, so another try followed after {backoff:.1f} s."
+        return f" Nothing was generated, so it is tried again after {backoff:.1f} s."
     if failure.retry and (receipt.retry_after or 0) > LONGEST_BACKOFF:
         return f" It asked for a wait of {receipt.retry_after:,.0f} s, which is longer than Lineup waits."
     if failure.retry and attempt.try_number > 1:

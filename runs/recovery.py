@@ -35,8 +35,14 @@ class Sweep:
 
 def sweep(asked: Sweep) -> list[int]:
     """Returns the runs that are due for their next step."""
+    lapsed = (
+        Heartbeat.objects.filter(pk=asked.worker).exists() and not Heartbeat.alive().filter(pk=asked.worker).exists()
+    )
     if not Heartbeat.objects.filter(pk=asked.worker).update(at=Now()):
         Heartbeat.objects.create(worker=asked.worker, host=socket.gethostname(), queues=asked.queues, at=Now())
+    if lapsed:
+        # It may be the database that was away, and then the others deserve a lease to come back in.
+        Heartbeat.objects.update(at=Now())
     alive = list(Heartbeat.alive().values_list("pk", flat=True))
     Heartbeat.objects.exclude(pk__in=alive).delete()
     in_flight = Attempt.objects.filter(Q(worker=asked.worker) | ~Q(worker__in=alive), outcome=Outcome.SENT)
@@ -48,7 +54,7 @@ def sweep(asked: Sweep) -> list[int]:
                 reply = Collector(Expected(len(attempt.slots) or 1, 1)).close(NEVER_LEFT)
                 record(books, attempt, Receipt(attempt.pk, reply))
                 continue
-            texts = journal.so_far(attempt.run_id)
+            texts = journal.so_far(attempt=attempt.pk)
             failure = Failure("unknown", SILENT.cause, SILENT.sentence + NOT_RESENT * attempt.spec.metered)
             for candidate in books.end_without_reply(attempt, failure):
                 candidate.content = texts.get((candidate.index, "content"), "")

@@ -79,7 +79,7 @@ class Report:
         if run.erased_at:
             return []
         latest = {slot: attempt for attempt in self.attempts for slot in attempt.slots}
-        texts = journal.so_far(run.pk) if len(self._candidates) < run.count else {}
+        texts = journal.so_far(run=run.pk) if len(self._candidates) < run.count else {}
         verdicts = {verdict["index"]: verdict for verdict in run.selection["verdicts"]} if self.selection else {}
         replacements = {attempt.replaces: attempt.slots[0] for attempt in self.attempts if attempt.replaces is not None}
         columns, twins = [], defaultdict(list)
@@ -125,7 +125,7 @@ class Report:
             return []
         drawn = [column.candidate for column in self.columns if column.candidate.state != "undrawn"]
         draws = [attempt for attempt in self.attempts if attempt.slots]
-        arrived = sum(candidate.choice_index is not None for candidate in drawn)
+        arrived = sum(one.choice_index is not None and one.state not in ("cancelled", "failed") for one in drawn)
         surplus = sum(max(attempt.wire.get("choices", 0) - len(attempt.slots), 0) for attempt in draws)
         unsound = [attempt.uid[:8] for attempt in draws if not attempt.wire.get("identities_sound", True)]
         ids = [attempt.request_id for attempt in draws if attempt.request_id and attempt.outcome == Outcome.ANSWERED]
@@ -151,10 +151,12 @@ class Report:
             _check(
                 "finish-reasons-present",
                 "finish reasons present",
-                unended and f"no finish reason for {listing(unended)}",
+                unended and f"no finish reason for candidate {listing(unended)}",
             ),
             _check(
-                "usage-present", "usage present", unknown and f"usage unknown for {plural(len(unknown), 'attempt')}"
+                "usage-present",
+                "usage present" if generated else "nothing was generated",
+                unknown and f"usage unknown for {plural(len(unknown), 'attempt')}",
             ),
             _check(
                 "usage-within-reservation",

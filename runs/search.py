@@ -17,6 +17,7 @@ from django.db.models.expressions import RawSQL
 
 from planner.selection.entry import UNSPACED
 from runs.models import Candidate, Run
+from runs.models.batches import DRAWING
 
 # PostgreSQL refuses a vector of more than a megabyte.
 MOST_TERMS = 50_000
@@ -51,11 +52,11 @@ def matching(runs: QuerySet[Run], query: str) -> QuerySet[Run]:
 def unindexed() -> dict[int, tuple[int, str]]:
     """Some finished runs' revisions and terms. It only reads, and so takes no turn."""
     runs = list(
-        Run.objects.filter(indexed=False, finished_at__isnull=False).values_list("pk", "revision", "frozen_plan")[
-            :AT_A_TIME
-        ]
+        Run.objects.filter(indexed=False)
+        .exclude(status__in=DRAWING)
+        .values_list("pk", "revision", "frozen_plan")[:AT_A_TIME]
     )
-    texts = defaultdict(list)
+    texts: dict[int, list[str]] = defaultdict(list)
     outputs = Candidate.objects.filter(run__in=[pk for pk, _, _ in runs]).values_list("run", "content", "tool_calls")
     for pk, content, calls in outputs if runs else ():
         texts[pk] += [content, *(part for call in calls for part in call["function"].values())]

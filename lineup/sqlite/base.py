@@ -41,7 +41,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.execute_wrappers.append(self._in_turn)
 
     def _in_turn(self, execute: Callable[..., Any], sql: str, *args: Any) -> Any:
-        if not self._has_turn and sql.startswith(("BEGIN", "INSERT", "UPDATE", "DELETE")):
+        if not self._has_turn and sql.startswith(("BEGIN", "INSERT", "UPDATE", "DELETE", "PRAGMA wal_")):
             WRITERS.acquire()
             self._has_turn = True
         return self._yielding(execute, sql, *args)

@@ -12,6 +12,7 @@ from planner.values import excerpt
 class AuditedForm(forms.ModelForm):
     # Only that these changed is logged.
     secret_fields: tuple[str, ...] = ()
+    unlogged_fields: tuple[str, ...] = ()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -31,6 +32,7 @@ class AuditedForm(forms.ModelForm):
                 if name in self.secret_fields
                 else ["" if new else _shown(self[name].initial), _shown(self.cleaned_data[name])]
                 for name in self.changed_data
+                if name not in self.unlogged_fields
             }
             self.save()
             if changes or new:

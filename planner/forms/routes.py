@@ -9,6 +9,7 @@ from django.forms.models import model_to_dict
 
 from planner import addresses, vault
 from planner.contracts import CONTRACTS
+from planner.filters import short
 from planner.forms.audited import AuditedForm
 from planner.models import Role, Route, User
 from planner.values import Json
@@ -58,6 +59,7 @@ class RouteForm(AuditedForm):
     forget_secrets = forms.BooleanField(required=False, label="Forget the stored key and headers")
     no_limit = forms.BooleanField(required=False, label="No monthly limit")
     secret_fields = ("api_key", "secret_headers")
+    unlogged_fields = ("no_limit",)
 
     class Meta:
         model = Route
@@ -97,6 +99,9 @@ class RouteForm(AuditedForm):
         route = self.instance
         self.key_lost = route.key_lost
         self.fields["members"].queryset = User.objects.filter(role=Role.MEMBER).order_by("username")  # type: ignore[attr-defined]
+        self.initial.update(
+            {name: short(value) for name, value in self.initial.items() if name.endswith("_price") and value}
+        )
         self.fields["base_url"].required = True
         unused = {"forget_secrets"} if not route.sealed else set()
         unused |= {"no_limit"} if route.pk else set()

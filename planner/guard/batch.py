@@ -86,7 +86,7 @@ def column_problems(plan: Plan, columns: list[str]) -> Iterator[Problem]:
         message = f"Every row would get the same prompt. Put a column in it, such as {{{{{excerpt(columns[0])}}}}}."
         yield error("column-unused", "messages", message)
     if {*map(key, policy)} & {*map(key, answer)}:
-        message = "The expected answer also takes part in the choice, so it could not measure it. Use it for one or the other."
+        message = "The expected answer also takes part in the choice, so it cannot measure it. Use it for one only."
         yield error("expected-answer-in-selection", "expected", message)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from planner.contracts import CONTRACTS
 from planner.guard.drawing import DRAW_ONE, REPEAT
-from planner.guard.features import cap_problems
+from planner.guard.features import cap_problems, probe_problems
 from planner.guard.resolve import judge_plan
 from planner.guard.snapshot import Snapshot
 from planner.plan import Plan
@@ -67,7 +67,11 @@ def _judge_problems(plan: Plan, snapshot: Snapshot) -> Iterator[Problem]:
         yield error("route-unknown", "selection.judge.route", message, without)
     else:
         asked = judge_plan(judge, route, judge.messages(plan.conversation, []))
-        for problem in (*cap_problems(asked, route), *CONTRACTS[route.kind].problems(asked, route)):
+        for problem in (
+            *cap_problems(asked, route),
+            *probe_problems(asked, route),
+            *CONTRACTS[route.kind].problems(asked, route),
+        ):
             path = "selection.judge.max_tokens"
             fixes = [fix(one.label, path, one.set["max_tokens"]) for one in problem.fixes if "max_tokens" in one.set]
             yield replace(problem, field=path, message=f"For the judge: {problem.message}", fixes=fixes)

@@ -7,7 +7,7 @@ from planner.contracts import CONTRACTS
 from planner.plan import KNOBS, Plan
 from planner.problems import Fix, Problem, error, fix, warning
 from planner.route import RouteSpec
-from planner.selection.schemas import schema_problems
+from planner.selection.schemas import external_reference, schema_problems
 from planner.values import Json, excerpt, listing, plural
 
 THINKING_FLOOR = 8192
@@ -124,7 +124,8 @@ def control_problems(plan: Plan, route: RouteSpec) -> Iterator[Problem]:
 def logprob_problems(plan: Plan, route: RouteSpec) -> Iterator[Problem]:
     alternatives = plan.top_logprobs
     if CONTRACTS[route.kind].has_logprobs(route) is False and (plan.logprobs or alternatives is not None):
-        yield error("feature-not-supported", "logprobs", f"{route.name} returns no token probabilities.", NO_LOGPROBS)
+        path = "logprobs" if alternatives is None else "top_logprobs"
+        yield error("feature-not-supported", path, f"{route.name} returns no token probabilities.", NO_LOGPROBS)
         return
     if alternatives is not None and not 0 <= alternatives <= 20:
         nearest = min(max(alternatives, 0), 20)
@@ -193,6 +194,8 @@ def format_problems(plan: Plan, route: RouteSpec) -> Iterator[Problem]:
 
 def extra_body_problems(plan: Plan) -> Iterator[Problem]:
     extra = plan.extra_body or {}
+    if reference := external_reference(extra, "extra_body"):
+        yield reference
     kept = {name: value for name, value in extra.items() if name.lower() not in GUARDED}
     guarded = [name for name in extra if name not in kept]
     template = extra.get("chat_template_kwargs", {})

@@ -94,7 +94,7 @@ def allowance_problems(
         unpriced = [share.route.name for share in counted if share.route.metered and not share.route.prices]
         fixes: list[Fix] = []
         if counted and allowance.tokens is not None and tokens > allowance.tokens:
-            left = max(allowance.tokens, 0)
+            left = allowance.tokens
             message = f"{allowance.owner} has {plural(left, 'token')} left this month, and this reserves {tokens:,}."
             fixes = _shrinking(plan, left) if plan else []
         elif allowance.money is not None and unpriced:
@@ -102,8 +102,8 @@ def allowance_problems(
                 f"{allowance.owner} is in money, and {unpriced[0]} is billed but has no prices, "
                 "so its cost cannot be bounded. An admin can add them."
             )
-        elif allowance.money is not None and money > max(allowance.money, 0):
-            left = max(allowance.money, 0)
+        elif allowance.money is not None and money > allowance.money:
+            left = allowance.money
             message = f"{allowance.owner} has {dollars(left)} left this month, and this may cost {dollars(money)}."
             fixes = _shrinking(plan, plan.reserved_tokens * left // money) if plan else []
         else:

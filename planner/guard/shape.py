@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from planner.plan import Plan, Sampling
+from planner.plan import MAX_CANDIDATES, Plan, Sampling
 from planner.problems import Problem, error, fix
 from planner.selection.checks import CHECKS
 from planner.selection.policy import Policy
@@ -93,6 +93,9 @@ def _discard(raw: Json, path: list[Any]) -> None:
 def _problem(fault: ErrorDetails) -> Problem:
     path = _path(fault)
     field, name, kind = ".".join(map(str, path)), str(path[-1]), fault["type"]
+    if field == "count" and kind == "less_than_equal":
+        message = f"No route allows more than {MAX_CANDIDATES} candidates a run."
+        return error("portable-candidate-cap-exceeded", field, message, fix("Draw 3", field, 3))
     if field == "count":
         given = "" if kind == "missing" else f", not {excerpt(json.dumps(fault['input'], ensure_ascii=False), 30)}"
         message = f"The count must be a whole number, 1 or more{given}."

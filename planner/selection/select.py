@@ -73,7 +73,7 @@ def select(policy: Policy, entries: list[Entry], context: Context) -> Choice:
         verdict.standing = score.phrase
         verdict.reason += f" It {score.phrase}."
         if score.value is not None:
-            verdict.rank = 1 + sum((other.value or 0) > score.value for _, other in ranked)
+            verdict.rank = 1 + len({other.value for _, other in ranked if (other.value or 0) > score.value})
     by_index[winner.index].verdict = "selected"
 
     if len(survivors) == 1:

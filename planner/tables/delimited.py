@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from planner.tables.table import (
@@ -65,11 +66,9 @@ def guess(text: str, header_row: int | None, among: list[str], least_fit: float)
 
 def _fit(text: str, separator: str, header_row: int | None) -> float:
     sample: list[Record] = []
-    try:
+    # The rows before a damaged one still tell. Reading it for real reports the damage.
+    with suppress(Unreadable):
         sample += islice(records(text, separator), SAMPLE + (header_row or 0))
-    except Unreadable:
-        # The rows before a damaged one still tell. Reading it for real reports the damage.
-        pass
     if not sample:
         return -1
     at = header_at(sample, header_row)

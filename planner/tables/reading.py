@@ -67,7 +67,8 @@ def _looks_like_json(text: str) -> bool:
 
 def _objects(text: str) -> Iterator[tuple[int, Any]]:
     """One array, or one value after another. Rows are numbered by line in the second case."""
-    decoder, values, at, line = json.JSONDecoder(object_pairs_hook=_once_each), [], 0, 1
+    decoder, at, line = json.JSONDecoder(object_pairs_hook=_once_each), 0, 1
+    values: list[tuple[int, Any]] = []
     while (start := json.decoder.WHITESPACE.match(text, at).end()) < len(text):  # type: ignore[attr-defined]
         line += text.count("\n", at, start)
         try:

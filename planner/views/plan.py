@@ -134,8 +134,8 @@ def shown_problems(problems: list[Problem], reading: Reading) -> list[Json]:
             if "total_budget" not in reading.raw and len(changes) > 1:
                 changes.pop("total_budget", None)
             fixes.append({"label": fix.label, "inputs": json.dumps(changes)})
-        # An empty prompt is where every plan starts.
-        calm = problem.code in ("field-required", "column-unused") and problem.field.startswith("messages")
+        # An input that has not been filled in yet is no mistake.
+        calm = problem.code in ("field-required", "column-unused")
         shown.append(vars(problem) | {"input": reading.input_for(problem.field), "fixes": fixes, "calm": calm})
     return shown
 

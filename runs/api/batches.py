@@ -121,7 +121,7 @@ def rows(request: HttpRequest, pk: int, filter: Which = "all", after: Cursor = 0
     batch = find(pk)
     found = list(results.filtered(batch, filter).filter(number__gt=after)[: limit + 1])
     runs = (
-        Run.objects.filter(pk__in=[row.run_id for row in found[:limit]])
+        Run.objects.filter(pk__in=[row.run_id or 0 for row in found[:limit]])
         .select_related("owner")
         .prefetch_related("tags")
     )
@@ -131,7 +131,7 @@ def rows(request: HttpRequest, pk: int, filter: Which = "all", after: Cursor = 0
             "row": row.number,
             "cells": dict(zip(batch.columns, row.cells, strict=True)),
             "state": row.state,
-            "run": reports.get(row.run_id),
+            "run": reports.get(row.run_id or 0),
         }
         for row in found[:limit]
     ]

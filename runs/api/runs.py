@@ -134,20 +134,20 @@ def replace(request: HttpRequest, pk: int, index: int) -> Json:
 
 @router.get("runs/{int:pk}/candidates/{int:index}/tokens")
 def tokens(request: HttpRequest, pk: int, index: int) -> Json:
-    return token_view(find(pk), get_object_or_404(Candidate, run=pk, index=index))
+    return token_view(find(pk), get_object_or_404(Candidate, run=find(pk), index=index))
 
 
 @router.get("runs/{int:pk}/attempts/{slug:uid}")
 def receipt(request: HttpRequest, pk: int, uid: str) -> Json:
     """The attempt, with its request and raw reply."""
-    attempt = get_object_or_404(Attempt, run=pk, uid=uid)
+    attempt = get_object_or_404(Attempt, run=find(pk), uid=uid)
     return plain_attempt(attempt) | evidence(attempt)
 
 
 @router.post("runs/{int:pk}/attempts/{slug:uid}/reconcile")
 @runners_only
 def reconcile(request: HttpRequest, pk: int, uid: str, body: Reconciliation) -> Json:
-    attempt = get_object_or_404(Attempt.objects.light(), run=pk, uid=uid)
+    attempt = get_object_or_404(Attempt.objects.light(), run=find(pk), uid=uid)
     usage = actions.billed_usage(attempt, body.input_tokens, body.output_tokens) if body.billed else None
     if not actions.reconcile(person(request), {attempt.pk: usage}):
         raise refuse("not-holding", "This attempt holds no budget, so there is nothing to reconcile.")

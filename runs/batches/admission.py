@@ -9,10 +9,12 @@ from django.utils import timezone
 from planner import allowances
 from planner.contracts import CONTRACTS
 from planner.db import insert_all, save_all, turn
+from planner.guard import Snapshot
 from planner.guard.batch import BatchReview, review_batch
 from planner.guard.reservation import Share
 from planner.models import Upload, User
 from planner.problems import Refused, refuse
+from planner.route import RouteSpec
 from planner.tables import Table
 from planner.values import digest, dumps
 from runs.actions import require_manager
@@ -74,6 +76,7 @@ def review_redraw(user: User, batch: Batch, which: str, cap: int | None) -> tupl
     routes = {spec.name: spec for spec in (batch.judge_spec, batch.spec) if spec}
     raw = batch.template.plain() | {"max_tokens": batch.plan.max_tokens if cap is None else cap, "total_budget": 10**12}
     table = Table(batch.columns, [row.cells for row in rows], [row.number for row in rows])
+    routes = {name: spec.model_copy(update=_limits(snapshot, spec)) for name, spec in routes.items()}
     limits = allowances.snapshot(batch.owner).allowances
     return rows, review_batch(raw, table, 10**18, replace(snapshot, routes=routes, allowances=limits))
 
@@ -106,3 +109,9 @@ def _hold(books: Books, batch: Batch, shares: list[Share]) -> None:
     for share in shares:
         books.hold(batch, timezone.localdate(), share.route.id, share.tokens, share.money or 0)
     transaction.on_commit(partial(dispatch, CONTRACTS[batch.spec.kind].engine))
+
+
+def _limits(snapshot: Snapshot, frozen: RouteSpec) -> dict[str, object]:
+    """The route's limits today, which a redraw must keep to."""
+    today = next((route for route in snapshot.routes.values() if route.id == frozen.id), frozen)
+    return {name: getattr(today, name) for name in ("max_cap", "context_length", "findings")}

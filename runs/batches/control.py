@@ -51,7 +51,7 @@ def cancel(user: User, batch: Batch) -> None:
         batch.restart(0)
         batch.cancelled_at = timezone.now()
         waiting = batch.rows.filter(state=Row.State.WAITING)
-        release(books, batch, waiting.values_list("day").annotate(*map(Sum, HOLD_FIELDS)).order_by())
+        release(books, batch, waiting.values_list("day").annotate(*(Sum(name) for name in HOLD_FIELDS)).order_by())
         batch.left -= waiting.update(state=Row.State.DONE)
         for run_id in list(batch.runs.filter(status__in=DRAWING).values_list("pk", flat=True)):
             stop(books, books.run(run_id))

@@ -1,10 +1,11 @@
 """One request's events in, its candidates out. Where a reply cannot be read with certainty it is kept and barred."""
 
+import json
 from dataclasses import dataclass, field
 
 from planner.contracts.failures import Failure
 from planner.route import Usage
-from planner.values import Json, excerpt, plural
+from planner.values import Json, excerpt, loads, plural
 from runs.collector import usage
 from runs.collector.slot import Drawn, Slot, objects, unfinished_call
 from runs.collector.text import Masker, storable, strict
@@ -22,6 +23,8 @@ class Expected:
     cap: int
     usage_per_choice: bool = False
     opens_thinking: bool = False
+    # From our own model process, whose `lineup` fields can be believed.
+    local: bool = False
 
     @property
     def most_characters(self) -> int:
@@ -66,7 +69,7 @@ class Collector:
         self._streamed = not whole
         if not isinstance(event, dict):
             return False
-        for name in ("id", "request_id", "model", "system_fingerprint", "lineup"):
+        for name in ("id", "request_id", "model", "system_fingerprint", *["lineup"] * self.expected.local):
             if name not in self._first and event.get(name):
                 self._first[name] = event[name]
         if event.get("error") or event.get("object") == "error":
@@ -93,10 +96,10 @@ class Collector:
     def fresh(self) -> list[tuple[int, str, str]]:
         """The text that has arrived since the last call: choice, field, text."""
         return [
-            (index, name, self.masker.output(text))
+            (index, name, text)
             for index, slot in self.slots.items()
             for name, strand in (("reasoning", slot.reasoning), ("content", slot.content))
-            if (text := strand.fresh())
+            if (text := strand.fresh(self.masker))
         ]
 
     def _take(self, choice: Json, whole: bool, alone: bool) -> bool:
@@ -161,7 +164,7 @@ class Collector:
         return Reply(
             failure,
             drawn,
-            strict(self._reports.last),
+            loads(self.masker.output(json.dumps(strict(self._reports.last)))),
             believed,
             seen.choices,
             sound,
@@ -197,6 +200,8 @@ class Collector:
             opened = self.expected.opens_thinking or (isinstance(local, dict) and bool(local.get("opens_thinking")))
             drawn = slot.close(self.masker, opened)
             drawn.choice_index = index
+            if self.expected.local:
+                drawn.output_tokens, drawn.beam_score = slot.local.get("tokens"), slot.local.get("beam_score")
         else:
             count = f"{len(self.slots)} of {self.expected.n}"
             drawn = Drawn("missing", defect=f"It never arrived. The server returned {count} candidates.")

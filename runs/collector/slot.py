@@ -1,6 +1,5 @@
 """One choice of a reply: its accumulator, and the candidate that it becomes."""
 
-import math
 import re
 from dataclasses import dataclass, field
 
@@ -73,7 +72,7 @@ class Slot:
             self.tokens += map(tokens.read, objects(logprobs.get("content")))
         self.late_text |= bool(self.endings) and self.size > before
         if reason := choice.get("finish_reason"):
-            self.endings.append(storable(str(reason))[:100])
+            self.endings.append(storable(str(reason)))
         if isinstance(local := choice.get("lineup"), dict):
             self.local = local
         return self.size > before
@@ -83,6 +82,7 @@ class Slot:
         drawn = Drawn("unended", content, reasoning, self.tools.close(masker), defect="It ended with no reason given.")
         if not reasoning:
             _split_thinking(drawn, opens_thinking)
+        self.endings = [masker.output(ending)[:100] for ending in self.endings]
         if self.endings:
             reason = drawn.finish_reason = self.endings[0]
             drawn.state, drawn.defect = ENDINGS.get(
@@ -100,12 +100,9 @@ class Slot:
             drawn.notes.append("NUL or broken characters were replaced with �. The raw reply has them as sent.")
         if self.tools.guessed:
             drawn.notes.append("Tool call fragments had neither id nor index, and were joined to the last call.")
-        if self.tokens:
+        # Tokens would spell out what has been masked.
+        if self.tokens and content == self.content.close():
             drawn.scores = tokens.align(self.tokens, drawn.content, bool(drawn.reasoning))
-        if type(count := self.local.get("tokens")) is int and 0 <= count < 2**31:
-            drawn.output_tokens = count
-        if isinstance(score := self.local.get("beam_score"), float) and math.isfinite(score):
-            drawn.beam_score = score
         return drawn
 
 

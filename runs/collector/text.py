@@ -31,7 +31,7 @@ class Strand:
     def __init__(self) -> None:
         self.parts: list[str] = []
         self.substituted = False
-        self._half = ""
+        self._half = self._withheld = ""
         self._told = 0
 
     def add(self, text: str) -> None:
@@ -45,10 +45,13 @@ class Strand:
             self.substituted |= bool(substitutions)
         self.parts.append(text)
 
-    def fresh(self) -> str:
-        """What has arrived since the last call."""
+    def fresh(self, masker: "Masker") -> str:
+        """What has arrived since the last call, less an end that may be the start of a secret."""
         start, self._told = self._told, len(self.parts)
-        return "".join(self.parts[start:])
+        text = masker.output(self._withheld + "".join(self.parts[start:]))
+        shown = masker.safe_length(text)
+        self._withheld = text[shown:]
+        return text[:shown]
 
     def close(self) -> str:
         if self._half:
@@ -68,6 +71,12 @@ class Masker:
 
     def output(self, text: str) -> str:
         return _masked(text, self._unmistakable)
+
+    def safe_length(self, text: str) -> int:
+        for at in range(max(len(text) - len(self._unmistakable[0]), 0), len(text)) if self._unmistakable else ():
+            if any(spelling.startswith(text[at:]) for spelling in self._unmistakable):
+                return at
+        return len(text)
 
     def raw(self, data: bytes, failed: bool) -> bytes:
         for spelling in self._all if failed else self._unmistakable:

@@ -58,9 +58,12 @@ class ToolCalls:
     def close(self, masker: Masker) -> list[Json]:
         return [
             {
-                "id": call.id and storable(call.id),
+                "id": call.id and masker.output(storable(call.id)),
                 "type": "function",
-                "function": {"name": storable(call.name), "arguments": masker.output(call.arguments.close())},
+                "function": {
+                    "name": masker.output(storable(call.name)),
+                    "arguments": masker.output(call.arguments.close()),
+                },
             }
             for call in self.calls
         ]

@@ -46,6 +46,11 @@ def believed(reports: Reports, seen: Seen, per_choice: bool) -> tuple[Usage | No
     usage = read(reports.last)
     if usage is None or not usage.input + usage.output or (not usage.output and seen.with_text):
         return None, "The server's usage is unreadable or zero, so it counts as unknown."
+    # Some gateways count reasoning beside the completion instead of in it.
+    if (usage.reasoning or 0) > usage.output or (
+        _count(reports.last, "total_tokens") or 0
+    ) > usage.input + usage.output:
+        return None, "The server's usage does not add up, so it counts as unknown."
     several = seen.choices > 1
     if reports.outdated or not seen.whole or usage.output < reports.with_text:
         return None, "The server's usage is a count from part of the way, so it counts as unknown."

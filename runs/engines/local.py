@@ -21,6 +21,8 @@ DIED = Failure(
 class Local:
     def __init__(self) -> None:
         self._process: Process | None = None
+        # Whether the last line of the last request has been read.
+        self._in_step = True
 
     async def send(self, exchange: Exchange) -> Failure | None:
         if self._process is None or self._process.returncode is not None:
@@ -33,6 +35,15 @@ class Local:
                 start_new_session=True,
             )
         exchange.progress = "Starting the model's process"
+        self._in_step = False
+        try:
+            return await self._exchange(exchange)
+        finally:
+            # Whatever is left in the pipe would be read as the next request's answer.
+            if not self._in_step:
+                await self.close()
+
+    async def _exchange(self, exchange: Exchange) -> Failure | None:
         try:
             async with asyncio.timeout(None) as clock:
                 self._write(exchange.job.body)
@@ -65,6 +76,7 @@ class Local:
                 exchange.started = time.monotonic()
                 if clock:
                     clock.reschedule(asyncio.get_running_loop().time() + exchange.job.deadline)
+            self._in_step = "refused" in event or "done" in event
             if "refused" in event:
                 return Failure("refused", "model", event["refused"], stops_siblings=True)
             if exchange.collector.feed(event):
@@ -72,15 +84,12 @@ class Local:
             if event.get("done"):
                 exchange.collector.done = True
                 return None
-        await self.close()
         return DIED
 
     async def _interrupt(self, exchange: Exchange) -> None:
         self._write(b"stop")
-        try:
+        with suppress(TimeoutError):
             await asyncio.wait_for(self._read(exchange, None), STOP_SECONDS)
-        except TimeoutError:
-            await self.close()
 
     async def close(self) -> None:
         process, self._process = self._process, None

@@ -69,7 +69,13 @@ def _contract(probe: Probe, runs: dict[str, Run]) -> tuple[list[Result], Json]:
         ),
         ("n honoured", findings.get("n_honoured"), "" if "n" in runs else "This kind of route has no n."),
         ("Stream indexed", findings.get("stream_indexed"), ""),
-        ("Cap honoured", findings["cap_honoured"], ""),
+        (
+            "Cap honoured",
+            findings["cap_honoured"],
+            f"{max(one.used for one in answered):,} tokens at most, for a cap of {basic.plan.max_tokens}"
+            if drawn and answered
+            else "",
+        ),
         (
             "Sampling in effect",
             findings["sampling_works"],

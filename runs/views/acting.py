@@ -81,7 +81,7 @@ def edit(request: HttpRequest, pk: int) -> HttpResponse:
 
 @runners_only
 def branch(request: HttpRequest, pk: int, index: int) -> HttpResponse:
-    run, candidate = with_text(pk), get_object_or_404(Candidate, run=pk, index=index)
+    run, candidate = with_text(pk), get_object_or_404(Candidate, run=find(pk), index=index)
     prefill = branch_text(run, candidate, number(request, "piece"), number(request, "alternative", -1))
     if prefill is None:
         raise Http404

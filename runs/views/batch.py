@@ -44,7 +44,7 @@ def index(request: HttpRequest) -> HttpResponse:
 def page(request: HttpRequest, pk: int) -> HttpResponse:
     batch, which = find(pk), chosen_filter(request)
     statistics = results.statistics(batch)
-    context = {
+    context: Json = {
         "batch": batch,
         "statistics": statistics,
         "chart": _chart(statistics["pass_at_k"]),
@@ -57,7 +57,7 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         "key": secrets.token_hex(16),
         "more_rows": sum(
             count - batch.upload_next
-            for count in Upload.objects.filter(pk=batch.upload_id).values_list("count", flat=True)
+            for count in Upload.objects.filter(pk=batch.upload_id or 0).values_list("count", flat=True)
         ),
     }
     if not batch.erased_at:

@@ -1,7 +1,7 @@
 """A person's own choice, and trying another policy on a finished run."""
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.utils.crypto import salted_hmac
 from django_htmx.http import HttpResponseClientRedirect
 
@@ -36,7 +36,7 @@ def override(request: HttpRequest, pk: int) -> HttpResponse:
         try:
             index = options[picked]["column"].index if picked in options else None
             actions.override(person(request), run, index, request.POST.get("note", ""), blind)
-            return redirect(run)
+            return HttpResponseClientRedirect(run.get_absolute_url())
         except Refused as refused:
             errors = [str(refused)]
     shown = [options[name] for name in (sorted(options) if blind else options)]

@@ -32,14 +32,17 @@ def page(request: HttpRequest) -> HttpResponse:
                 raise refuse("field-required", "Tick the attempts to settle. Somebody may have settled them already.")
             settled = actions.reconcile(person(request), {one.pk: _usage(request, one, verdict) for one in chosen})
             messages.success(request, f"Settled {plural(settled, 'attempt')}.")
-            return redirect("run", run) if run and settled == len(attempts) else redirect(request.get_full_path())
+            if settled == len(attempts):
+                return redirect("run", run) if run else redirect("reconcile")
+            # Shown again instead of redirected to, so that what was typed in the other rows stays.
+            attempts = [attempt for attempt in attempts if attempt not in chosen]
         except Refused as refused:
             errors = [str(refused)]
     rows = [
         {
             "attempt": attempt,
             "mine": person(request).may_manage(attempt.run.owner_id),
-            "ticked": attempt.uid in ticked,
+            "ticked": attempt.uid in ticked or attempt.uid in request.POST.getlist("attempt"),
             **{name: request.POST.get(f"{name}-{attempt.uid}", "") for name in ("input", "output")},
         }
         for attempt in attempts

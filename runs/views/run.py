@@ -82,6 +82,7 @@ def _shown(run: Run, column: Column) -> Json:
         "column": column,
         "candidate": candidate,
         "html": "" if column.live else markup.rendered(text),
+        "message": {"content": text, "tool_calls": candidate.tool_calls},
         "raw": markup.marked(text, spans),
         # Of identical candidates, the chosen one stands for the rest, or else the first.
         "folded": column.index != (run.chosen if run.chosen in twins else min(twins)),
@@ -121,7 +122,7 @@ def _exists_then_let_go(pk: int) -> None:
 
 
 def tokens(request: HttpRequest, pk: int, index: int) -> HttpResponse:
-    view = token_view(with_text(pk), get_object_or_404(Candidate, run=pk, index=index))
+    view = token_view(with_text(pk), get_object_or_404(Candidate, run=find(pk), index=index))
     return HttpResponse(dumps(view), content_type="application/json")
 
 
@@ -141,13 +142,13 @@ def compare(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def receipt(request: HttpRequest, pk: int, uid: str) -> HttpResponse:
-    attempt = get_object_or_404(Attempt, run=pk, uid=uid)
+    attempt = get_object_or_404(Attempt, run=find(pk), uid=uid)
     context: Json = evidence(attempt) | {"attempt": attempt, "run": attempt.run, "limit": SHOWN_REPLY}
     context["sent"] = context.pop("request")
     return render(request, "run/receipt.html", context | {"shown_reply": (context["reply"] or "")[:SHOWN_REPLY]})
 
 
 def raw_reply(request: HttpRequest, pk: int, uid: str) -> HttpResponse:
-    reply = blobs.unpack(get_object_or_404(Attempt, run=pk, uid=uid).reply)
+    reply = blobs.unpack(get_object_or_404(Attempt, run=find(pk), uid=uid).reply)
     headers = {"Content-Disposition": f'attachment; filename="{uid}.txt"'}
     return HttpResponse(reply, content_type="text/plain; charset=utf-8", headers=headers)

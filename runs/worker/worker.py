@@ -43,7 +43,9 @@ class Worker:
         self._backlog = False
         self._indexer = ThreadPoolExecutor(1, "search")
         self._writer = Writer()
-        self._selectors = ThreadPoolExecutor(4, "selection")
+        self._selectors = ThreadPoolExecutor(32, "selection")
+        # Fewer than there are threads, because one that passes its deadline cannot be stopped and keeps its own.
+        self._selecting = asyncio.Semaphore(4)
 
     def wake(self) -> None:
         self._wake.set()
@@ -152,8 +154,9 @@ class Worker:
             if not case.run.due_at:
                 return
             try:
-                deciding = asyncio.get_running_loop().run_in_executor(self._selectors, conclusion.decide, case)
-                step = await asyncio.wait_for(deciding, SELECTION_SECONDS)
+                async with self._selecting:
+                    deciding = asyncio.get_running_loop().run_in_executor(self._selectors, conclusion.decide, case)
+                    step = await asyncio.wait_for(deciding, SELECTION_SECONDS)
             except TimeoutError:
                 step = conclusion.failed(case, f"Selection took more than {SELECTION_SECONDS} s and was given up.")
             self._concluding.discard(run_id)
@@ -170,18 +173,25 @@ class Worker:
 
     async def _journal(self) -> None:
         """Write what has streamed, and learn of cancels on the way."""
+        entries: list[JournalEntry] = []
         while True:
             await asyncio.sleep(JOURNAL_SECONDS)
             flying = [flight for flight in self._flights.values() if not flight.landed]
             if not flying:
                 continue
-            entries = [entry for flight in flying if (entry := flight.news())]
+            entries += [entry for flight in flying if (entry := flight.news())]
             try:
                 cancelled = await self._writer.once(_append, (entries, {flight.job.run for flight in flying}))
             except Exception as fault:
-                # The receipt has the whole text. A live page misses these pieces until then.
                 _report(fault)
+                # They wait for the database, or the text would have a hole in it.
+                entries = [
+                    JournalEntry(run=one.run, attempt=one.attempt, pieces=one.pieces)
+                    for one in entries
+                    if isinstance(fault, OUTAGE)
+                ]
                 continue
+            entries = []
             for flight in flying:
                 if flight.job.run in cancelled:
                     flight.interrupt(CANCELLED)

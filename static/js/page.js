@@ -40,6 +40,19 @@ export async function copy(text, button) {
   setTimeout(() => (button.textContent = button.dataset.label), 1200);
 }
 
+export const randomHex = () => [...crypto.getRandomValues(new Uint8Array(12))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+
+// A key launches once. Coming back to a page is a new intent, so it gets a new key.
+window.addEventListener("pageshow", (event) => {
+  if (!event.persisted && performance.getEntriesByType("navigation")[0]?.type !== "back_forward") return;
+  for (const key of document.querySelectorAll("[name=key]")) key.value = randomHex();
+  document.dispatchEvent(new Event("rekeyed"));
+});
+
+// A page that shows a one-time secret answers a POST, and reloading it must not make another.
+const settled = document.querySelector("[data-reload-as]");
+if (settled) history.replaceState(null, "", settled.dataset.reloadAs);
+
 const closeMenus = (except) => document.querySelectorAll(".menu[open]").forEach((menu) => menu === except || (menu.open = false));
 
 document.addEventListener("htmx:configRequest", (event) => (event.detail.headers["X-CSRFToken"] = csrfToken()));
@@ -51,7 +64,6 @@ document.addEventListener("keydown", (event) => event.key === "Escape" && closeM
 on("click", "[data-copy]", (button) => copy(document.querySelector(button.dataset.copy).textContent, button));
 on("click", "[data-fill]", (button) => (document.getElementById(button.dataset.fill).value = button.textContent));
 on("submit", "[data-confirm]", (form, event) => confirm(form.dataset.confirm) || event.preventDefault());
-on("change", "[data-submit-on-change]", (form, event) => event.target.matches("select, [type=checkbox]") && form.requestSubmit());
 on("change", "[data-tick-all]", (all) => {
   for (const box of all.form.querySelectorAll(`[name=${all.dataset.tickAll}]`)) box.checked = all.checked;
 });

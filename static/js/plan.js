@@ -1,15 +1,16 @@
 // The composer. The server reviews the plan; no input is ever replaced, so focus and text cannot be lost.
-import { copy, on, request } from "./page.js";
+import { copy, on, randomHex, request } from "./page.js";
+import { keep, restore } from "./draft.js";
 
 const form = document.querySelector("[data-composer]");
 // With rows, the batch's button stands in for Launch.
 const launch = () => [...form.querySelectorAll(".launch")].find((button) => button.offsetParent);
 const named = (name) => [...form.querySelectorAll(`[name="${CSS.escape(name)}"]`)];
-const randomHex = () => [...crypto.getRandomValues(new Uint8Array(12))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 
 function edited() {
   showWhatApplies();
   form.dispatchEvent(new Event("edited"));
+  if (form.id === "plan") keep(form);
 }
 
 function showWhatApplies() {
@@ -43,8 +44,8 @@ function showReview() {
     if (!place) continue;
     const beside = problem.cloneNode(true);
     beside.classList.add("beside");
-    // The fixes stay in one place, beside Launch.
-    beside.querySelector(".row")?.remove();
+    const label = place.matches(".field") && place.querySelector("label, .label > span")?.firstChild.textContent.trim();
+    if (label) problem.firstElementChild.prepend(Object.assign(document.createElement("strong"), { textContent: `${label}: ` }));
     place.append(beside);
     reveal(place);
     if (problem.matches(".error") && place.matches(".field")) place.querySelector("input, select, textarea")?.setAttribute("aria-invalid", "true");
@@ -82,6 +83,7 @@ document.addEventListener("keydown", (event) => event.key === "Enter" && (event.
 
 on("click", "[data-add]", addRow);
 on("click", "[data-remove]", (button) => {
+  button.closest(".card").querySelector("[data-add], summary")?.focus();
   button.closest("[data-row]").remove();
   edited();
 });
@@ -104,7 +106,7 @@ on("click", "[data-fix]", (button) => {
     }
   }
   // The button is about to go, and the keyboard must not be left nowhere.
-  if (button.closest("#review")) launch().focus({ preventScroll: true });
+  if (button.closest(".problem")) launch().focus({ preventScroll: true });
   edited();
 });
 on("click", "[data-copy-from]", async (button) => {
@@ -112,13 +114,16 @@ on("click", "[data-copy-from]", async (button) => {
   if (response) copy(await response.text(), button);
 });
 
-// A key launches once. Coming back to the page is a new intent, so it gets a new key.
-window.addEventListener("pageshow", (event) => {
-  if (!event.persisted && performance.getEntriesByType("navigation")[0]?.type !== "back_forward") return;
-  for (const key of named("key")) key.value = randomHex();
+document.addEventListener("rekeyed", edited);
+on("click", "#review .problem > p", (text) => placeFor(text.parentElement.dataset.for)?.querySelector("input, select, textarea")?.focus());
+on("change", "[name='selection.rank_by']", (select) => {
+  if (select.value === "judge" && named("route").length) named("selection.judge.route")[0].value = named("route")[0].value;
+  const points = [...form.querySelectorAll("#checks [name$='.points']")];
+  if (select.value === "rubric" && !points.some((input) => input.value)) points.forEach((input) => (input.value = "1"));
   edited();
 });
 
-for (const input of form.querySelectorAll("details.fold :is(input, textarea, select)")) if (input.value) reveal(input);
+if (form.id === "plan" && restore(form)) document.addEventListener("DOMContentLoaded", () => setTimeout(edited));
+for (const input of form.querySelectorAll("details.fold :is(input, textarea, select):not([form])")) if (input.value) reveal(input);
 showWhatApplies();
 showReview();

@@ -36,7 +36,7 @@ export async function showTokens(column) {
   document.getElementById("meaning").textContent = `Probabilities are ${view.meaning}. They show the model's certainty, not whether it is right.`;
   const tokens = new Tokens(view, column.dataset.branch, host.dataset.prefill);
   const unaligned = view.aligned ? [] : [content(), make("p", "hint", "The tokens do not spell this text, so they are listed apart.")];
-  host.replaceChildren(tokens.strip(), ...unaligned, tokens.text, ...tokens.summary());
+  host.replaceChildren(tokens.strip(), make("div", "summary", ...tokens.summary()), ...unaligned, tokens.text);
 }
 
 class Tokens {
@@ -85,7 +85,11 @@ class Tokens {
     this.spans[at].classList.add("current");
     popover.replaceChildren(...this.alternatives(this.pieces[at]));
     popover.hidden = false;
-    const box = this.spans[at].getBoundingClientRect();
+    this.place();
+  }
+
+  place() {
+    const box = this.spans[this.at].getBoundingClientRect();
     const below = box.bottom + popover.offsetHeight < innerHeight || box.top < popover.offsetHeight;
     popover.style.left = `${scrollX + Math.max(8, Math.min(box.left - 20, innerWidth - popover.offsetWidth - 16))}px`;
     popover.style.top = `${scrollY + (below ? box.bottom + 4 : box.top - popover.offsetHeight - 4)}px`;
@@ -172,6 +176,15 @@ function closeSoon() {
 }
 
 popover?.addEventListener("pointerenter", () => clearTimeout(closing));
+popover?.addEventListener("keydown", (event) => {
+  const links = [...popover.querySelectorAll("a")];
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (!step) return;
+  links[links.indexOf(event.target) + step]?.focus();
+  event.preventDefault();
+});
+// It follows its token when the column scrolls.
+document.addEventListener("scroll", (event) => open && event.target.contains(open.text) && open.place(), true);
 popover?.addEventListener("pointerleave", closeSoon);
 document.addEventListener("pointerdown", (event) => open && !popover.contains(event.target) && close());
 document.addEventListener("keydown", (event) => {

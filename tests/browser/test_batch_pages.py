@@ -75,7 +75,8 @@ def test_a_plan_goes_out_and_comes_back_in(page, site, engine):
     with page.expect_download() as download:
         page.get_by_role("button", name="Download this plan").click()
     assert site.api.post("plans/validate", content=download.value.path().read_bytes()).json()["valid"]
-    page.reload()
+    page.get_by_label("Message").fill("Something else")
+    page.keyboard.press("Escape")
     page.get_by_text("Import or export").click()
     page.locator("#import-text").fill("{oops")
     page.get_by_role("button", name="Fill the page").click()

@@ -77,6 +77,17 @@ def test_a_lost_connection_or_sign_in_says_so_and_keeps_the_draft(page, site, en
     expect(page.get_by_label("Message")).to_have_value("Precious")
 
 
+def test_a_draft_outlives_a_reload(page, site, engine):
+    compose(page, site, site.route(engine.url), "Precious")
+    page.get_by_role("button", name="+ System message").click()
+    page.keyboard.type("Be brief.")
+    page.get_by_label("Cap per candidate").fill("77")
+    page.reload()
+    expect(page.locator("#preview")).to_contain_text(re.compile("Be brief.*Precious.*77", re.S))
+    page.get_by_role("button", name="Start afresh").click()
+    expect(page.get_by_label("Cap per candidate")).to_have_value("")
+
+
 def test_a_reload_picks_up_mid_stream(page, site, engine):
     gate = gated(engine)
     show(page, site, {"id": site.launch(site.route(engine.url), count=1)})

@@ -57,6 +57,8 @@ TABLE = [
     ("vllm", {"max_tokens": 8192, "logprobs": True, "top_logprobs": 20}, "logprobs-large-reply?"),
     *(("vllm", {"count": count}, "candidate-count-below-one") for count in (0, -1, 2.5, True, "3", None)),
     ("vllm", {"count": 5}, "portable-candidate-cap-exceeded"),
+    ("vllm", {"count": 10**400, "logprobs": True}, "portable-candidate-cap-exceeded"),
+    ("vllm", {"extra_body": {"guided_json": {"$ref": "file:///a"}}}, "schema-external-reference"),
     ("wide", {"count": 65}, "portable-candidate-cap-exceeded"),
     ("vllm", {"total_budget": 299}, "candidate-output-budget-exceeded"),
     ("blind", {"stream": True}, "candidate-index-required"),

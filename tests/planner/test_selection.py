@@ -209,3 +209,17 @@ def test_no_rankers_winning_text_depends_on_the_indices(drawn, data):
     shuffled = data.draw(st.permutations(drawn))
     for policy in POLICIES:
         assert outcome(drawn, policy) == outcome(shuffled, policy)
+
+
+def test_a_schema_that_unfolds_without_end_cannot_hold_the_process(monkeypatch):
+    tree = {"type": "json-schema", "schema": {"type": "array", "items": {"$ref": "#"}}}
+    assert [verdict.verdict for verdict in chosen(entries("[[]]", "[[1]]"), checks=[tree]).verdicts] == [
+        "selected",
+        "rejected",
+    ]
+    monkeypatch.setattr("planner.selection.schemas.APART_SECONDS", 0.5)
+    doubling = {str(level): {"allOf": [{"$ref": f"#/$defs/{level + 1}"}] * 2} for level in range(50)} | {
+        "50": {"type": "array"}
+    }
+    bomb = {"type": "json-schema", "schema": {"$defs": doubling, "$ref": "#/$defs/0"}}
+    assert "could not be checked" in chosen(entries("[]"), checks=[bomb]).verdicts[0].reason

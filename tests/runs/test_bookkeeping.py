@@ -18,7 +18,7 @@ from runs import actions, claims, conclusion, housekeeping, receipts, recovery
 from runs.collector import Collector, Expected
 from runs.engines.http import Http
 from runs.launch import launch
-from runs.models import Attempt, Run
+from runs.models import Attempt, Heartbeat, Run
 from runs.worker.flight import Flight
 from tests.support.engine import chunk, usage
 from tests.support.processes import plan, until
@@ -134,3 +134,70 @@ def test_writers_are_served_in_the_order_they_came():
     lock.release()
     write("busy worker")
     assert served == ["page", "busy worker"]
+
+
+def draw_and_conclude(run, *texts):
+    """Answer whatever is due with these texts, and take the run's next step."""
+    (claimed,) = claims.claim(claims.Claim("w", {"http": 9})).jobs
+    collector = Collector(claimed.expected)
+    for event in [*(chunk(text, index, "stop") for index, text in enumerate(texts)), usage(5)]:
+        collector.feed(event)
+    stored = receipts.Receipt(claimed.attempt, collector.close())
+    if run:
+        receipts.store([stored])
+        conclusion.conclude([run.pk])
+        run.refresh_from_db()
+    return stored
+
+
+JUDGED = {"rank_by": "judge", "judge": {"route": "r"}}
+
+
+def test_a_judges_late_verdict_counts(user):
+    run = launch(user, plan(count=2, selection=JUDGED))
+    draw_and_conclude(run, "a", "b")
+    verdict = draw_and_conclude(None, "A")
+    conclusion.conclude(recovery.sweep(recovery.Sweep("another", ["http"], set())))
+    receipts.store([verdict])
+    conclusion.conclude([run.pk])
+    run.refresh_from_db()
+    assert run.chosen is not None
+
+
+def test_a_judge_is_not_paid_again_for_the_same_answers(user):
+    run = launch(user, plan(selection=JUDGED))
+    draw_and_conclude(run, "a", "b")
+    draw_and_conclude(run, "A")
+    chosen = run.chosen
+    actions.replace(user, run, 2)
+    draw_and_conclude(run, "")
+    assert (run.live, run.chosen, run.attempts.exclude(sent_at=None).count()) == (False, chosen, 3)
+
+
+def test_a_trials_judge_can_be_cancelled_and_asked_afresh(user):
+    run = launch(user, plan(count=2))
+    draw_and_conclude(run, "a", "b")
+    actions.try_policy(user, run, JUDGED)
+    actions.cancel(user, run)
+    assert claims.claim(claims.Claim("w", {"http": 9})).jobs == [] and tally() == [(5, 0, 1)]
+    actions.try_policy(user, run, JUDGED)
+    draw_and_conclude(run, "A")
+    assert run.cancelled_at is None and run.decisions.last().choice["index"] is not None
+
+
+@pytest.mark.parametrize("change", [{"input_price": 1, "output_price": 1}, {"max_cap": 5}])
+def test_a_replacement_keeps_to_the_route_as_it_is_today(user, change):
+    run = launch(user, plan(count=2))
+    draw_and_conclude(run, "a")
+    Route.objects.update(**change)
+    with pytest.raises(Refused):
+        actions.replace(user, run, 1)
+
+
+def test_workers_are_not_given_up_because_the_database_was_away(user):
+    recovery.sweep(recovery.Sweep("w", ["http"], set()))
+    recovery.sweep(recovery.Sweep("another", ["http"], set()))
+    run, _ = sent(user)
+    Heartbeat.objects.update(at=timezone.now() - timedelta(minutes=5))
+    recovery.sweep(recovery.Sweep("another", ["http"], set()))
+    assert run.attempts.get().outcome == "sent"

@@ -1,12 +1,18 @@
 """What is known of a request when it fails, on real sockets."""
 
 import asyncio
+import math
 import ssl
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 from planner import blobs
+from runs.collector import Collector, Expected
+from runs.collector.text import Masker
+from runs.engines.local import Local
+from runs.worker.flight import CANCELLED, Flight
 from tests.support.engine import Drop, Engine, chunk, sse
 from tests.support.processes import free_port
 from tests.support.wire import exchange, job, receipts
@@ -136,3 +142,39 @@ def test_a_private_ca_is_trusted_only_where_it_is_set(tmp_path):
     trusting, wary = receipts(job(engine.url, ca=(tmp_path / "cert").read_text()), job(engine.url))
     engine.close()
     assert (trusting.reply.failure, wary.reply.failure.cause, len(engine.calls)) == (None, "tls", 1)
+
+
+def test_a_key_split_between_deltas_never_reaches_the_journal():
+    collector, live = Collector(Expected(1, 100), Masker([KEY])), ""
+    for piece in ("It is ", KEY[:9], KEY[9:], " so"):
+        collector.feed(chunk(piece))
+        live += "".join(text for _, _, text in collector.fresh())
+    assert live == "It is [secret] so"
+
+
+def test_a_cancel_during_a_deadlines_stop_leaves_nothing_for_the_next_request(monkeypatch):
+    # A model's process that is slow to stop.
+    script = """import json, sys, time
+for line in sys.stdin:
+    if line != "stop\\n":
+        print(json.dumps({"lineup": {"a": "b"}}), flush=True)
+        time.sleep(0.6)
+        print(json.dumps({"choices": [{"delta": {"content": line.strip()}, "finish_reason": "stop"}], "done": True}), flush=True)"""
+    start = asyncio.create_subprocess_exec
+    monkeypatch.setattr(
+        asyncio, "create_subprocess_exec", lambda python, *_, **options: start(python, "-c", script, **options)
+    )
+
+    async def two_requests():
+        local, first = Local(), Flight(replace(job(""), body=b"first", deadline=0.01), math.inf)
+        flying = asyncio.create_task(first.fly(local))
+        while not first.exchange.raw:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.1)
+        first.interrupt(CANCELLED)
+        await flying
+        second = await Flight(replace(job(""), body=b"second"), math.inf).fly(local)
+        await local.close()
+        return second.reply.drawn[0].content
+
+    assert asyncio.run(two_requests()) == "second"

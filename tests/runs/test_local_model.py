@@ -27,7 +27,7 @@ def generate(loaded, prompt="Name one colour, in a word.", **changes):
     found = review(plan("transformers", prompt, **{"max_tokens": 12, "sampling": {"seed": 3}} | changes), SNAPSHOT)
     assert found.valid, found.problems
     (request,) = Draws(found.plan, found.route, "").requests()
-    collector = Collector(Expected(found.plan.count, found.plan.max_tokens))
+    collector = Collector(Expected(found.plan.count, found.plan.max_tokens, local=True))
     generation = Generation(loaded, request.body, collector.feed, threading.Event())
     rows = generation.run()[:, len(generation.prompt) :].tolist()
     return generation, rows, collector.close()

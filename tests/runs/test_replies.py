@@ -101,6 +101,7 @@ def counted(text, output, index=0, finish=None):
         (1, whole((0, "a", "stop"), output=0), None),
         (1, whole((0, "a", "stop"), output=-4), None),
         (1, sse(STOP, usage(0, 0)), None),
+        (1, sse(chunk("a", 0, "stop"), {"usage": usage(5)["usage"] | {"total_tokens": 915}}), None),
     ],
 )
 def test_usage_is_believed_only_when_it_is_final_and_whole(engine, n, body, output):

@@ -50,7 +50,9 @@ class Call:
 
     @property
     def id(self):
-        return self.body.get("request_id") or self.headers.get("x-request-id")
+        return (
+            self.body.get("request_id") or self.headers.get("x-request-id") or self.headers.get("x-client-request-id")
+        )
 
     @property
     def prompt(self):

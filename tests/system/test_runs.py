@@ -292,3 +292,4 @@ def test_deleting_erases_the_text_and_keeps_the_figures(install, engine):
     assert site.api.get(f"runs/{run['id']}/attempts/{run['attempts'][0]['id']}").json()["reply"] is None
     assert admin_of(site).get(f"/runs/{run['id']}").status_code == 200
     assert secret not in site.command("dumpdata", "planner", "runs").stdout
+    assert not any(secret.encode() in path.read_bytes() for path in (site.folder / "data").iterdir())

@@ -13,6 +13,7 @@ from planner.values import Json, excerpt, plural
 
 MARKER = re.compile(r"\[\^?(\d{1,4}(?:\s?[,;–-]\s?\d{1,4})*+)\]")
 URL = re.compile(rf"https?://[^\s<>\"`\]，。；！？）、{UNSPACED}]+", re.IGNORECASE)
+LONGEST_RANGE = 25
 CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 
 
@@ -31,18 +32,20 @@ class Citations(Check):
             name for source in self.allowed for name, _ in _cited(f"[{source}]" if source.isdecimal() else source)
         }
         # `items[0]` in code cites nothing.
-        cited = list(_cited(CODE.sub(lambda code: " " * len(code[0]), entry.text)))
-        for name, span in cited:
+        cited = set()
+        for name, span in _cited(CODE.sub(lambda code: " " * len(code[0]), entry.text)):
+            cited.add(name)
             if name not in allowed:
                 return failed_at(entry.text, span, f"cites {excerpt(name, 80)}, which is not in the list")
-        return Finding(bool(cited), f"cites {plural(len(dict(cited)), 'listed source')}" if cited else "cites nothing")
+        return Finding(bool(cited), f"cites {plural(len(cited), 'listed source')}" if cited else "cites nothing")
 
 
 def _cited(text: str) -> Iterator[tuple[str, Span]]:
     for marker in MARKER.finditer(text):
         for part in re.split("[,;]", marker[1]):
             ends = [int(number) for number in re.split("[–-]", part)]
-            for number in range(min(ends), max(ends) + 1):
+            # [1990-2020] is no list of sources, but its ends are still not among them.
+            for number in range(min(ends), max(ends) + 1) if max(ends) - min(ends) <= LONGEST_RANGE else ends:
                 yield f"[{number}]", marker.span()
     for match in URL.finditer(text):
         url = match[0].rstrip(".,;:!?'*_")

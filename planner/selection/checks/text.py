@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -15,6 +16,7 @@ from planner.selection.patterns import compiled, pattern_problems
 from planner.values import Json, excerpt, listing, plural
 
 LETTER = rf"[^\W{UNSPACED}]"
+IS_LETTER = re.compile(LETTER).match
 # For length, "don't" and "3.5" are one word each.
 SPACED_WORD = re.compile(rf"[{UNSPACED}]|{LETTER}[^\s{UNSPACED}]*")
 
@@ -27,13 +29,23 @@ class Phrases(Check):
     whole_words: bool = Field(False, title="Whole words only")
 
     def search(self, phrase: str, text: str) -> re.Match[str] | None:
-        # A line break or a curly apostrophe must not hide a phrase.
-        pattern = r"\s+".join(re.sub("['’]", "['’]", re.escape(word)) for word in phrase.split())
-        if self.whole_words:
-            # Only a letter of a spaced script has a word boundary to keep.
-            opens, closes = (bool(re.match(LETTER, edge)) for edge in (phrase.strip()[0], phrase.strip()[-1]))
-            pattern = f"(?<!{LETTER})" * opens + pattern + f"(?!{LETTER})" * closes
-        return re.search(pattern, text, 0 if self.match_case else re.IGNORECASE)
+        edges = phrase.strip()[0], phrase.strip()[-1]
+        for match in _pattern(phrase, self.match_case).finditer(text):
+            beside = text[max(match.start() - 1, 0) : match.start()], text[match.end() : match.end() + 1]
+            # Only letters of a spaced script run on into a longer word.
+            if not (
+                self.whole_words
+                and any(IS_LETTER(edge) and IS_LETTER(other) for edge, other in zip(edges, beside, strict=True))
+            ):
+                return match
+        return None
+
+
+@lru_cache(maxsize=20_000)
+def _pattern(phrase: str, match_case: bool) -> re.Pattern[str]:
+    # A line break or a curly apostrophe must not hide a phrase.
+    words = (re.sub("['’]", "['’]", re.escape(word)) for word in phrase.split())
+    return re.compile(r"\s+".join(words), 0 if match_case else re.IGNORECASE)
 
 
 class Contains(Phrases):
@@ -43,9 +55,10 @@ class Contains(Phrases):
 
     def inspect(self, entry: Entry, tools: list[Json]) -> Finding:
         found = [phrase for phrase in self.phrases if self.search(phrase, entry.text)]
-        if found and (self.any_one or len(found) == len(self.phrases)):
+        lacking = list(dict.fromkeys(self.phrases).keys() - set(found))
+        if found and (self.any_one or not lacking):
             return Finding(True, f"contains {_quoted(found)}")
-        return Finding(False, f"lacks {_quoted([phrase for phrase in self.phrases if phrase not in found])}")
+        return Finding(False, f"lacks {_quoted(sorted(lacking))}")
 
 
 class Avoids(Phrases):

@@ -12,6 +12,8 @@ class Context:
     tools: list[Json] = field(default_factory=list)
     # None until a judge has answered in full.
     judge_reply: str | None = None
+    # The judge did answer, but about other candidates than these.
+    judge_outdated: bool = False
 
 
 @dataclass(frozen=True)

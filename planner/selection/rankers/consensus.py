@@ -31,7 +31,7 @@ class Consensus:
             mean = shared[entry.answer] / (len(entries) - 1)
             phrase = f"agrees {float(mean):.1%} with the others"
             if votes[entry.answer] > 1:
-                phrase = f"gives the same answer as {votes[entry.answer] - 1} more and {phrase}"
+                phrase = f"is one of {votes[entry.answer]} with the same answer, and {phrase}"
             scores.append(Score(mean, phrase))
         return scores
 

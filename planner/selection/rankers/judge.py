@@ -41,6 +41,8 @@ class Judge(Value):
         shown = labelled(entries)
         if len(shown) == 1:
             return [Score(1, "is the only answer, so the judge was not asked")] * len(entries)
+        if context.judge_reply is None and context.judge_outdated:
+            raise Declined("The candidates changed after the judge's verdict, which is on the record. Ask it again.")
         if context.judge_reply is None:
             raise Declined("The judge's request did not end in a whole answer. See its receipt.")
         winner, why = _verdict(context.judge_reply)
