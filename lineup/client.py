@@ -203,6 +203,7 @@ def perform(argv: list[str]) -> int:
 
 
 def main(argv: list[str]) -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         sys.exit(perform(argv))
     except Stop as stop:

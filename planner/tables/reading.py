@@ -1,6 +1,7 @@
 """Tell a file's format, and read it."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
@@ -25,6 +26,9 @@ def read(data: bytes, filename: str = "", form: str = "auto", header_row: int | 
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise Unreadable("This is an old or password-protected Excel file. Save it as xlsx or as CSV UTF-8.")
     text = _decoded(data)
+    # Rows copied from a chat come in its code fence.
+    if fenced := re.fullmatch(r"\s*```\w*\n(.*)\n```\s*", text, re.DOTALL):
+        text = "\n" + fenced[1]
     suffix = PurePath(filename).suffix.lower()
     if form == "json" or (form == "auto" and (suffix in (".json", ".jsonl", ".ndjson") or _looks_like_json(text))):
         table = from_objects(_objects(text))

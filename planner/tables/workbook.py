@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from datetime import date, datetime, time
+from itertools import islice
 from typing import Any
 
 from planner.tables.table import MAX_BYTES, MAX_COLUMNS, Record, Table, Unreadable, filled, from_grid, within_limits
@@ -21,12 +22,18 @@ def read(data: bytes, sheet: str, header_row: int | None) -> Table:
         if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_UNZIPPED:
             raise Unreadable(f"The workbook unpacks to more than {MAX_UNZIPPED // 2**20} MB.")
         sheets = {one.title: one for one in _open(data, values=False).worksheets if one.sheet_state == "visible"}
-        used = [title for title, one in sheets.items() if next(_records(one, data), None)]
-        if sheet not in used and (sheet or len(used) > 1):
+        widths = {
+            title: max((filled(cells) for _, cells in islice(_records(one, data), 10)), default=0)
+            for title, one in sheets.items()
+        }
+        used = [title for title, width in widths.items() if width]
+        # A sheet of notes beside a table is no rival to it.
+        likely = [title for title in used if widths[title] > 1] or used
+        if sheet not in used and (sheet or len(likely) > 1):
             raise Unreadable(
                 f"The sheets with rows are {listing([f'“{title}”' for title in used])}. Say which to read."
             )
-        title = sheet or next(iter(used), "")
+        title = sheet or next(iter(likely), "")
         found = list(_records(sheets[title], data)) if title else []
     except Unreadable:
         raise
@@ -34,7 +41,7 @@ def read(data: bytes, sheet: str, header_row: int | None) -> Table:
         # openpyxl lets the errors of every layer beneath it through.
         raise Unreadable("This is not an xlsx workbook that can be read. Save it again as xlsx or CSV.") from None
     table = from_grid(found, header_row, ragged=True)
-    table.notes.insert(0, f"Read the sheet “{title}”.")
+    table.notes.insert(0, f"Read the sheet “{title}”" + (f", one of {len(used)}." if used[1:] else "."))
     return table
 
 

@@ -40,6 +40,7 @@ SAME = {
     "blank-rows.csv": f"\n{CLEAN}\n,\n  \n".encode(),
     "title.csv": f"Support tickets\n\n{CLEAN}".encode(),
     "padded-title.csv": f"Tickets, January;\n;\n{SEMICOLONS}".encode(),
+    "fenced": f"```csv\n{CLEAN}```\n".encode(),
     "pasted": TABS.encode(),
     "lines.jsonl": b'{"id": "007", "ticket": "Line one, \\"quoted\\"\\nline two; \\u6625\\u5929"}\n\n{"ID": 8, "Ticket": "Plain"}',
     "wrapped.json": b'{"data": [{"id": "007", "ticket": "Line one, \\"quoted\\"\\nline two; \\u6625\\u5929"}, {"id": 8, "ticket": "Plain"}]}',

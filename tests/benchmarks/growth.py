@@ -1,0 +1,112 @@
+"""How time grows with the size of the history, and with the size of the job."""
+
+import csv
+import io
+import json
+from datetime import date, timedelta
+from pathlib import Path
+
+import openpyxl
+
+from tests.benchmarks.engine import WORDS
+from tests.benchmarks.rig import ms, repeated, rig, rows, say, seconds
+from tests.support.people import admin_of
+from tests.support.processes import until
+
+PAGES = {
+    "History": "/runs",
+    "Search, a word in every run": "/runs?q=priority",
+    "Search, a rare word": f"/runs?q={WORDS[2000]}",
+    "Search, no match": "/runs?q=zzzzzz",
+    "Filter by member": "/runs?member=member3",
+    "Filter by status, no match": "/runs?status=failed",
+    "Filter by result, no match": "/runs?result=none",
+    "Filter by date": f"/runs?until={date.today() - timedelta(days=50)}",
+    "Batch": "/batches/1",
+    "Batch, filtered": "/batches/1?filter=disagreement&after=2000",
+    "Usage": "/usage",
+}
+
+
+def history():
+    for name in ("SQLite", "PostgreSQL"):
+        with rig(postgres=name == "PostgreSQL") as bench:
+            site, admin = bench.site, admin_of(bench.site)
+            bench.finish_batch(bench.start_batch(bench.route("instant"), 2500, stream=False))
+            until(
+                lambda: (
+                    site.command("shell", "-v0", "-c", "print(Run.objects.filter(indexed=False).count())").stdout
+                    == "0\n"
+                )
+            )
+
+            def timed(admin=admin):
+                return [repeated(lambda url=url: admin.get(url).raise_for_status(), 20) for url in PAGES.values()]
+
+            small = timed()
+            site.server.terminate()
+            site.server.wait()
+            site.env["PYTHONPATH"] = str(Path(__file__).parents[2])
+            site.command("shell", "-v0", "-c", "from tests.benchmarks.inflate import inflate; inflate()")
+            site.serve()
+            for page, few, many in zip(PAGES, small, timed(), strict=True):
+                say(f"{name}: {page}, p95", f"{ms(few)} at 10,000; {ms(many)} at 1,000,000")
+
+
+def files(table):
+    text, book, saved = io.StringIO(), openpyxl.Workbook(write_only=True), io.BytesIO()
+    sheet = book.create_sheet()
+    for cells in [list(table[0]), *(list(row.values()) for row in table)]:
+        csv.writer(text).writerow(cells)
+        sheet.append(cells)
+    book.save(saved)
+    return {
+        "csv": text.getvalue().encode(),
+        "jsonl": "\n".join(map(json.dumps, table)).encode(),
+        "xlsx": saved.getvalue(),
+    }
+
+
+def large_jobs(bench, count):
+    admin, timings = admin_of(bench.site), {}
+    for suffix, data in files(rows(count)).items():
+        upload = {"files": {"file": (f"rows.{suffix}", data)}, "headers": {"X-CSRFToken": admin.cookies["lineup_csrf"]}}
+        timings[f"Upload, {suffix}"] = seconds(
+            lambda upload=upload: admin.post("/plan/rows", **upload).text.index(f"{count:,} rows")
+        )
+    body, started = bench.batch_body(bench.route("paced", 1, input_price=1, output_price=1), count), []
+    timings["Admission"] = seconds(
+        lambda: started.append(bench.api.post("batches", json=body).raise_for_status().json()["id"])
+    )
+    timings["Cancel"] = seconds(lambda: bench.api.post(f"batches/{started[0]}/cancel").raise_for_status())
+    return timings
+
+
+def finished_jobs(bench, count):
+    site, route, timings = bench.site, bench.route("instant"), {}
+    body = bench.batch_body(route, count)
+    (site.folder / "plan.json").write_text(json.dumps(body["plan"]))
+    (site.folder / "rows.csv").write_bytes(files(body["rows"])["csv"])
+    site.env |= {"LINEUP_URL": site.url, "LINEUP_TOKEN": site.api.headers["authorization"].split()[1]}
+    for verb in ("check", "run"):
+        timings[f"lineup {verb} --rows"] = seconds(
+            lambda verb=verb: site.command(verb, "plan.json", "--rows", "rows.csv")
+        )
+    batch = bench.api.get("batches").json()["items"][0]["id"]
+    for name in ("jsonl", "csv", "winners", "pairs"):
+        timings[f"Export, {name}"] = seconds(
+            lambda name=name: bench.api.get(f"batches/{batch}/export?format={name}").raise_for_status()
+        )
+    timings["Select again"] = seconds(
+        lambda: (bench.api.post(f"batches/{batch}/reselect", json={}), bench.finish_batch(batch))
+    )
+    timings["Delete"] = seconds(lambda: bench.api.delete(f"batches/{batch}").raise_for_status())
+    return timings
+
+
+def features():
+    with rig() as bench:
+        for measure, count in ((large_jobs, 10_000), (finished_jobs, 500)):
+            usual, tenfold = measure(bench, count), measure(bench, 10 * count)
+            for name in usual:
+                say(name, f"{usual[name]:.2f} s for {count:,} rows; {tenfold[name]:.2f} s for {10 * count:,}")
