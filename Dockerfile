@@ -2,7 +2,7 @@ FROM python:3.13-slim
 
 # "local" adds torch and transformers, for a worker that runs models itself.
 ARG EXTRAS=""
-COPY pyproject.toml README.md /src/
+COPY pyproject.toml README.md LICENSE /src/
 COPY lineup /src/lineup
 COPY planner /src/planner
 COPY runs /src/runs

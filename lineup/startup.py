@@ -1,5 +1,8 @@
 """What the commands do before their own work."""
 
+import gc
+import sys
+
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
@@ -29,3 +32,12 @@ def _lock(function: str) -> None:
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(f"SELECT {function}(%s)", [MIGRATION_LOCK])
+
+
+def tune() -> None:
+    """For a process that will run for long, once everything is imported."""
+    # What start-up made lives for good. Young objects mostly die by their counts, so collect them seldom.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    # A page gives the interpreter up at every query, and by default waits 5 ms for a busy worker to give it back.
+    sys.setswitchinterval(0.001)

@@ -1,15 +1,18 @@
 """Database plumbing that the ledger leans on."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, connection, connections, models, transaction
 
-from planner.values import loads
+from planner.values import dumps, loads
 
 LEDGER_LOCK = 0x4C696E65
+ROWS_A_STATEMENT = 256
 # The database is away or the connection is lost. Nothing is wrong with the write itself.
 OUTAGE = (OperationalError, InterfaceError)
 
@@ -40,14 +43,50 @@ def scrub() -> None:
 
 def save_all(rows: Sequence[models.Model], names: Sequence[str]) -> None:
     """Like `bulk_update`, whose CASE expressions cost far more to build than these updates do to run."""
+    if rows:
+        columns, values = _prepared(rows, (*names, "id"))
+        assignments = ", ".join(f"{column} = %s" for column in columns[:-1])
+        with connection.cursor() as cursor:
+            cursor.executemany(f"UPDATE {rows[0]._meta.db_table} SET {assignments} WHERE id = %s", values)
+
+
+def create_all(rows: Sequence[models.Model], replacing: str = "") -> None:
+    """Like `bulk_create` at a quarter of its cost. `replacing` names the unique columns of rows to overwrite."""
     if not rows:
         return
-    db, meta = connections["default"], rows[0]._meta
-    fields: list[Any] = [meta.get_field(name) for name in names]
-    columns = ", ".join(f"{db.ops.quote_name(field.column)} = %s" for field in fields)
-    values = [[*(field.get_db_prep_save(getattr(row, field.attname), db) for field in fields), row.pk] for row in rows]
-    with db.cursor() as cursor:
-        cursor.executemany(f"UPDATE {meta.db_table} SET {columns} WHERE id = %s", values)
+    meta = rows[0]._meta
+    columns, values = _prepared(rows, tuple(field.name for field in meta.fields if not field.primary_key))
+    marks = f"({', '.join(['%s'] * len(columns))})"
+    overwrite = (
+        f"ON CONFLICT ({replacing}) DO UPDATE SET {', '.join(f'{one} = excluded.{one}' for one in columns)}"
+        * bool(replacing)
+    )
+    with connection.cursor() as cursor:
+        for start in range(0, len(rows), ROWS_A_STATEMENT):
+            some = values[start : start + ROWS_A_STATEMENT]
+            insert = f"INSERT INTO {meta.db_table} ({', '.join(columns)}) VALUES {', '.join([marks] * len(some))}"
+            cursor.execute(f"{insert} {overwrite} RETURNING id", list(chain.from_iterable(some)))
+            for row, (pk,) in zip(rows[start:], cursor.fetchall(), strict=False):
+                row.pk, row._state.adding = pk, False
+
+
+def _prepared(rows: Sequence[models.Model], names: tuple[str, ...]) -> tuple[list[str], list[list[Any]]]:
+    db = connections["default"]
+    columns, read, converted = _layout(type(rows[0]), names)
+    values = [list(read(row)) for row in rows]
+    for at, field in converted:
+        for row in values:
+            if row[at] is not None:
+                row[at] = field.get_db_prep_value(row[at], db)
+    return columns, values
+
+
+@cache
+def _layout(model: Any, names: tuple[str, ...]) -> tuple[list[str], Any, list[tuple[int, Any]]]:
+    """Numbers, text and bytes go to the driver as they are."""
+    fields = [model._meta.get_field(name) for name in names]
+    converted = [(at, field) for at, field in enumerate(fields) if isinstance(field, JsonText | models.DateField)]
+    return [f'"{field.column}"' for field in fields], attrgetter(*(field.attname for field in fields)), converted
 
 
 def insert_all(model: type[models.Model], columns: Sequence[str], values: Iterable[Sequence[Any]]) -> None:
@@ -73,7 +112,7 @@ class JsonText(models.Field):
         return None if value is None else loads(value)
 
     def get_prep_value(self, value: Any) -> str | None:
-        return None if value is None else json.dumps(value, separators=(",", ":"), allow_nan=False)
+        return None if value is None else dumps(value).decode()
 
     def value_to_string(self, row: models.Model) -> Any:
         return self.value_from_object(row)

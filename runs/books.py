@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from planner import allowances
 from planner.contracts.failures import Failure
-from planner.db import save_all
+from planner.db import create_all, save_all
 from planner.route import Usage
 from runs.collector.collector import state_after
 from runs.models import Attempt, Batch, Candidate, Outcome, Run
@@ -34,7 +34,6 @@ BATCH_FIELDS = (
 )
 # A batch pauses after this many requests in a row have failed for good.
 MOST_FAILURES = 20
-CANDIDATE_FIELDS = [field.name for field in Candidate._meta.fields if field.name not in ("id", "run", "index")]
 ACTIVE = Q(outcome=Outcome.SENT) | Q(outcome=Outcome.PENDING, due_at__isnull=False)
 
 
@@ -142,14 +141,9 @@ class Books:
                 for name in TOTALS:
                     setattr(holder, name, getattr(holder, name) + change[name])
         save_all([attempt for attempt, _ in self._tracked.values()], ATTEMPT_FIELDS)
-        Attempt.objects.bulk_create(self._new)
+        create_all(self._new)
         # A late receipt replaces what the sweep made of the journal.
-        Candidate.objects.bulk_create(
-            self.candidates.values(),
-            update_conflicts=True,
-            unique_fields=["run", "index"],
-            update_fields=CANDIDATE_FIELDS,
-        )
+        create_all(list(self.candidates.values()), replacing='run_id, "index"')
         self._ending -= self.settled
         if self._ending:
             busy = Attempt.objects.filter(ACTIVE, run__in=self._ending).values_list("run", flat=True)

@@ -75,6 +75,7 @@ def claim(asked: Claim) -> Claimed:
                 found = books.attempts(due.filter(route=route, in_batch=in_batch)[:room], with_plans=True)
                 desk.send(found)
                 pending[route, in_batch] -= len(found)
+        stored = {attempt.pk for attempt, _ in desk.sent}
         for position, batch in enumerate(batches):
             # Attempts that are backing off count against new rows, or a rate limit would start the whole batch.
             room = desk.room(batch.route_id) - pending.get((batch.route_id, True), 0)
@@ -88,7 +89,7 @@ def claim(asked: Claim) -> Claimed:
             first_wave = min(len(batch.template.slots), stop.wave if stop else math.inf)
             fresh = open_rows(books, batch, math.ceil(room / rivals / first_wave))
             desk.send(fresh[: desk.room(batch.route_id)])
-    save_all([attempt for attempt, _ in desk.sent], ["request"])
+    save_all([attempt for attempt, _ in desk.sent if attempt.pk in stored], ["request"])
     # New attempts got their ids only when the books were closed.
     jobs = [replace(job, attempt=attempt.pk) for attempt, job in desk.sent]
     return Claimed(jobs, books.due, desk.ended or desk.bytes >= MOST_BYTES or len(jobs) >= MOST_AT_ONCE)
@@ -172,4 +173,5 @@ def _job(attempt: Attempt, route: Route, credentials: vault.Credentials) -> Job:
         1 + (plan.top_logprobs or 0) if plan.logprobs else 0,
         credentials,
         route.ca_certificate,
+        attempt.in_batch,
     )

@@ -4,9 +4,10 @@ A case is read in one transaction, decided outside any, and applied in another i
 """
 
 import logging
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 
+import msgspec
 from django.db import transaction
 from django.utils import timezone
 
@@ -19,10 +20,9 @@ from planner.selection.policy import Policy
 from planner.selection.rankers.base import Context
 from planner.selection.rankers.judge import labelled
 from planner.selection.select import Choice, Verdict, can_stop, screen, select
-from planner.values import Json
+from planner.values import Json, dumps
 from runs.batches.scoring import ROW_FIELDS, Graded, enter
 from runs.books import Books, open_books
-from runs.collector.text import strict
 from runs.dispatch import dispatch
 from runs.models import Attempt, Batch, Candidate, Decision, Outcome, Row, Run, Status
 from runs.models.runs import Result
@@ -198,7 +198,7 @@ def conclude(run_ids: list[int]) -> None:
 
 
 def plain(choice: Choice) -> Json:
-    return strict(asdict(choice))
+    return msgspec.to_builtins(choice)
 
 
 def _call(books: Books, step: Step) -> None:
@@ -214,7 +214,7 @@ def _finish(books: Books, case: Case, choice: Choice) -> None:
     if case.waiting or case.judges:
         for attempt in books.pending(run):
             candidates += books.end_without_reply(attempt, UNJUDGED if attempt.judging else UNDRAWN, "undrawn")
-    if run.selection and run.selection != plain(choice):
+    if run.selection and dumps(run.selection) != dumps(choice):
         Decision.objects.create(run=run, kind=Decision.Kind.EARLIER, choice=run.selection)
     record_choice(run, choice)
     run.reselect = False

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from itertools import islice
 from typing import Any
 
 from django import forms
@@ -16,9 +17,11 @@ from planner.values import Json, excerpt
 from runs import search
 from runs.collector.text import storable
 from runs.models import Run, Status, Tag
-from runs.models.runs import Result
+from runs.models.runs import LISTED, Result
 
 MOST_TAGS = 20
+# Runs whose order by id and by time may differ, because their machines' clocks do.
+SKEW = 1000
 # These differ between any two runs, or say nothing of what was drawn.
 IGNORED = {"plan.parent", "plan.route", "route.id", "route.default_cap", "route.max_candidates"}
 
@@ -40,7 +43,12 @@ class Filters(forms.Form):
 
     def page(self, size: int) -> tuple[list[Run], int | None]:
         """The newest runs that match, and the `before` of the next page."""
-        found = list(self._runs().order_by("-pk").values_list("pk", flat=True)[: size + 1])
+        ids, query = self._runs().order_by("-pk").values_list("pk", flat=True), self.cleaned_data["q"]
+        if query:
+            matches = search.matching(query, self.cleaned_data["before"] or 2**62)
+            found = list(islice((pk for some in matches for pk in ids.filter(pk__in=some)), size + 1))
+        else:
+            found = list(ids[: size + 1])
         runs = Run.objects.filter(pk__in=found[:size]).select_related("owner").prefetch_related("tags")
         return list(runs.defer("frozen_plan", "selection", "warnings").order_by("-pk")), found[size - 1] if found[
             size:
@@ -51,14 +59,17 @@ class Filters(forms.Form):
         lookups = {"route": "route__name", "member": "owner__username", "tag": "tags__name", "before": "pk__lt"}
         lookups |= {name: name for name in ("status", "result", "starred", "batch")}
         runs = Run.objects.filter(**{lookups[name]: value for name, value in given.items() if name in lookups})
+        # Ids rise with time, so a date also bounds them, and the walk down the ids need not pass every newer run.
+        by_time = Run.objects.order_by("created_at").values_list("pk", flat=True)
         if "since" in given:
-            runs = runs.filter(created_at__gte=_start_of(given["since"]))
+            start = _start_of(given["since"])
+            runs = runs.filter(
+                created_at__gte=start, pk__gte=(by_time.filter(created_at__gte=start).first() or 2**62) - SKEW
+            )
         if "until" in given:
-            runs = runs.filter(created_at__lt=_start_of(given["until"]) + timedelta(days=1))
-        # Probes and a batch's thousands of rows would bury the rest, unless something in particular is sought.
-        if not given.keys() & {"q", "tag", "starred", "batch"}:
-            runs = runs.filter(batch=None, probe=None)
-        return search.matching(runs, given["q"]) if "q" in given else runs
+            end = _start_of(given["until"]) + timedelta(days=1)
+            runs = runs.filter(created_at__lt=end, pk__lte=(by_time.filter(created_at__lt=end).last() or 0) + SKEW)
+        return runs if given.keys() & {"q", "tag", "starred", "batch"} else runs.filter(LISTED)
 
 
 def _start_of(day: date) -> datetime:

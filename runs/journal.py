@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from planner.db import create_all
 from runs.models import Attempt, JournalEntry, Outcome
 
 
@@ -10,7 +11,7 @@ def append(entries: list[JournalEntry]) -> None:
     # The sweep may have ended an attempt meanwhile, and then nobody would drop its entries.
     ids = {entry.attempt for entry in entries}
     in_flight = set(Attempt.objects.filter(pk__in=ids, outcome=Outcome.SENT).values_list("pk", flat=True))
-    JournalEntry.objects.bulk_create(entry for entry in entries if entry.attempt in in_flight)
+    create_all([entry for entry in entries if entry.attempt in in_flight])
 
 
 def drop(attempts: Iterable[int]) -> None:

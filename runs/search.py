@@ -7,13 +7,12 @@ them as they are, and an index that outlives a deletion holds no words.
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from itertools import islice
+from typing import Any
 
 from django.db import connection
-from django.db.models import QuerySet
-from django.db.models.expressions import RawSQL
 
 from planner.selection.entry import UNSPACED
 from runs.models import Candidate, Run
@@ -24,6 +23,8 @@ MOST_TERMS = 50_000
 MOST_CHARACTERS = 2_000_000
 MOST_QUERY_TERMS = 32
 AT_A_TIME = 100
+FIRST_MATCHES, MOST_MATCHES = 64, 8192
+NEWEST = "rowid < %s ORDER BY rowid DESC LIMIT %s"
 SPACED = re.compile(rf"[^\W_{UNSPACED}]+")
 UNSPACED_RUN = re.compile(rf"[{UNSPACED}]+")
 
@@ -39,14 +40,38 @@ def terms(text: str, query: bool = False) -> list[str]:
     return [blake2b(term.encode(), digest_size=6).hexdigest() for term in kept]
 
 
-def matching(runs: QuerySet[Run], query: str) -> QuerySet[Run]:
-    if not (wanted := terms(query, query=True)):
-        return runs.none()
-    if connection.vendor == "postgresql":
-        return runs.filter(
-            pk__in=RawSQL("SELECT rowid FROM runs_search WHERE terms @@ %s::tsquery", ["&".join(wanted)])
+def matching(query: str, before: int) -> Iterator[list[int]]:
+    """The ids of matching runs, newest first and a few at a time: a common word matches far more than a page."""
+    wanted, size = terms(query, query=True), FIRST_MATCHES
+    with connection.cursor() as cursor:
+        while wanted:
+            if connection.vendor == "postgresql":
+                found = _in_postgresql(cursor, "&".join(wanted), before, size)
+            else:
+                cursor.execute(
+                    f"SELECT rowid FROM runs_search WHERE runs_search MATCH %s AND {NEWEST}",
+                    [" ".join(wanted), before, size],
+                )
+                found = cursor.fetchall()
+            yield [pk for (pk,) in found]
+            if len(found) < size:
+                return
+            before, size = found[-1][0], min(size * 8, MOST_MATCHES)
+
+
+def _in_postgresql(cursor: Any, wanted: str, before: int, size: int) -> list[tuple[int]]:
+    """Its index finds rare terms, but not in order. A common one is quicker to find among the newest runs."""
+    newest = f"SELECT * FROM runs_search WHERE {NEWEST}"
+    cursor.execute(
+        f"SELECT rowid FROM ({newest}) some_ WHERE terms @@ %s::tsquery AND {NEWEST}",
+        [before, 16 * size, wanted, before, size],
+    )
+    if cursor.rowcount < size:
+        everywhere = "SELECT rowid FROM runs_search WHERE terms @@ %s::tsquery"
+        cursor.execute(
+            f"WITH found AS MATERIALIZED ({everywhere}) SELECT rowid FROM found WHERE {NEWEST}", [wanted, before, size]
         )
-    return runs.filter(pk__in=RawSQL("SELECT rowid FROM runs_search WHERE runs_search MATCH %s", [" ".join(wanted)]))
+    return list(cursor.fetchall())
 
 
 def unindexed() -> dict[int, tuple[int, str]]:

@@ -86,6 +86,7 @@ class RouteForm(AuditedForm):
             *("monthly_tokens", "monthly_dollars", "restricted", "members", "enabled"),
         ]
         widgets = {
+            "base_url": forms.TextInput({"autocomplete": "url"}),
             "model": forms.TextInput({"list": "models"}),
             "default_thinking": switch("The model's default", "On", "Off"),
             "offers_logprobs": switch("As usual for this kind", "It has them", "It has none"),

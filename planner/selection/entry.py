@@ -11,6 +11,7 @@ from planner.values import Json, digest, dumps
 # Chinese and Japanese are written without spaces, so each character stands for a word.
 UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+ASCII_WORD = re.compile(r"\w+", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -62,4 +63,4 @@ def canonical(value: object) -> str:
 
 
 def words(text: str) -> list[str]:
-    return WORD.findall(text.casefold())
+    return (ASCII_WORD if text.isascii() else WORD).findall(text.casefold())

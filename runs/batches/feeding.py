@@ -5,7 +5,7 @@ from datetime import date
 
 from django.utils import timezone
 
-from planner.db import save_all
+from planner.db import create_all, save_all
 from planner.guard import reservation
 from planner.values import digest
 from runs.books import Books
@@ -20,7 +20,7 @@ def open_rows(books: Books, batch: Batch, most: int) -> list[Attempt]:
     if not rows:
         return []
     runs = [_run(batch, row) for row in rows]
-    Run.objects.bulk_create(runs)
+    create_all(runs)
     attempts = []
     for row, run in zip(rows, runs, strict=True):
         release(books, batch, [(row.day, row.tokens, row.money, row.judge_tokens, row.judge_money)])

@@ -29,6 +29,7 @@ class Job:
     logprobs: int = 0
     credentials: Credentials = field(default_factory=Credentials)
     ca_certificate: str = ""
+    in_batch: bool = False
 
 
 class Exchange:

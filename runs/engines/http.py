@@ -98,7 +98,9 @@ class Reader:
         exchange.status = response.status_code
         exchange.headers = {name: response.headers[name] for name in KEPT_HEADERS if name in response.headers}
         limit = _most_bytes(self.job) if response.is_success else MOST_ERROR_BYTES
-        async for chunk in response.aiter_bytes():
+        # No encoding was asked for, and without one httpx's decoding layers would only pass each chunk along.
+        chunks: Any = response.aiter_bytes() if "content-encoding" in response.headers else response.stream
+        async for chunk in chunks:
             exchange.raw += chunk
             if self.streamed is None and response.is_success and (start := chunk.lstrip(b" \t\r\n\xef\xbb\xbf")):
                 self.streamed = not start.startswith((b"{", b"["))
@@ -134,10 +136,13 @@ class Reader:
         if (progress or self.collector.done) and not last and not self.clock.expired():
             # After [DONE] only the connection's end is awaited, so that it can be used again.
             wait = 1 if self.collector.done else self.job.patience[1]
-            self.clock.reschedule(min(self.deadline, self.now() + wait))
+            limit = min(self.deadline, self.now() + wait)
+            # Moving a timer costs more than reading a token, so it is moved only by a hundredth of the wait or more.
+            if abs(limit - (self.clock.when() or 0)) > min(wait / 100, 1):
+                self.clock.reschedule(limit)
 
     def timed_out(self) -> Failure:
-        if self.clock.when() == self.deadline:
+        if (self.clock.when() or 0) >= self.deadline:
             cause, what = (
                 "deadline",
                 f"The deadline of {self.job.deadline:g} s passed. Allow more time, or lower the cap.",

@@ -4,7 +4,7 @@ STATEMENTS = {
     "sqlite": ["CREATE VIRTUAL TABLE runs_search USING fts5(terms, tokenize='ascii', detail=none, columnsize=0)"],
     "postgresql": [
         "CREATE TABLE runs_search (rowid bigint PRIMARY KEY, terms tsvector NOT NULL)",
-        "CREATE INDEX runs_search_terms ON runs_search USING gin (terms)",
+        "CREATE INDEX runs_search_terms ON runs_search USING gin (terms) WITH (gin_pending_list_limit = 512)",
     ],
 }
 

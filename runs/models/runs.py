@@ -12,6 +12,8 @@ from planner.route import RouteSpec
 from planner.selection.entry import Entry
 
 COMPLETE_ENDINGS = ("stop", "length", "tool_calls")
+# Probes and a batch's thousands of rows would bury the rest of the history.
+LISTED = models.Q(batch=None, probe=None)
 
 
 class Status(models.TextChoices):
@@ -32,8 +34,8 @@ class Result(models.TextChoices):
 class Frozen(models.Model):
     """A plan and a route as they stood at launch, and the reservation made for them."""
 
-    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
-    route = models.ForeignKey(Route, models.PROTECT, related_name="+")
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    route = models.ForeignKey(Route, models.PROTECT, related_name="+", db_index=False)
     # Launching again with the same nonce finds this row instead of making another.
     nonce = models.CharField(max_length=64, unique=True)
     request_digest = models.CharField(max_length=64, blank=True)
@@ -79,14 +81,14 @@ class Run(Frozen):
     # Slots, replacements included.
     count = models.SmallIntegerField()
     prompt_digest = models.CharField(max_length=64)
-    parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children")
-    batch = models.ForeignKey("Batch", models.PROTECT, null=True, related_name="runs")
-    row = models.ForeignKey("Row", models.PROTECT, null=True, related_name="+")
+    parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children", db_index=False)
+    batch = models.ForeignKey("Batch", models.PROTECT, null=True, related_name="runs", db_index=False)
+    row = models.ForeignKey("Row", models.PROTECT, null=True, related_name="+", db_index=False)
     # Its batch has a new policy, which it has yet to be selected with.
     reselect = models.BooleanField(default=False)
     starred = models.BooleanField(default=False)
     indexed = models.BooleanField(default=False)
-    probe = models.ForeignKey("Probe", models.PROTECT, null=True, related_name="runs")
+    probe = models.ForeignKey("Probe", models.PROTECT, null=True, related_name="runs", db_index=False)
     probe_step = models.CharField(max_length=20, blank=True)
     cancelled_at = models.DateTimeField(null=True)
     # Set when nothing is in flight and the next step, usually selection, has yet to be taken.
@@ -105,6 +107,19 @@ class Run(Frozen):
             models.Index(fields=["due_at"], condition=models.Q(due_at__isnull=False), name="runs_due"),
             models.Index(fields=["id"], condition=models.Q(indexed=False), name="runs_unindexed"),
             models.Index(fields=["id"], condition=models.Q(starred=True), name="runs_starred"),
+            models.Index(fields=["created_at"], name="runs_by_time"),
+            *(
+                models.Index(
+                    fields=[name, "id"], condition=models.Q(**{f"{name}__isnull": False}), name=f"runs_of_{name}"
+                )
+                for name in ("batch", "row", "probe", "parent")
+            ),
+            # Only over what the history lists by default, so that a batch's runs cost nothing to keep in them.
+            models.Index(fields=["id"], condition=LISTED, name="runs_listed"),
+            *(
+                models.Index(fields=[name, "id"], condition=LISTED, name=f"runs_by_{name}")
+                for name in ("owner", "route", "status", "result")
+            ),
         ]
 
     def get_absolute_url(self) -> str:

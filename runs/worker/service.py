@@ -1,9 +1,9 @@
 """A worker as a service: its loop in one thread, and the Celery consumer that wakes it in another."""
 
-import asyncio
 import threading
 from functools import partial
 
+import uvloop
 from celery import current_app
 
 from planner.checkpoints import local_engine_installed
@@ -18,7 +18,7 @@ def available_queues() -> list[str]:
 class Service:
     def __init__(self, queues: list[str]) -> None:
         self._worker = Worker(queues)
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(
             target=self._loop.run_until_complete, args=[self._worker.run()], name="worker", daemon=True
         )

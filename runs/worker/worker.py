@@ -1,6 +1,7 @@
 """The worker's loop: claim, send, journal, store, conclude, sweep."""
 
 import asyncio
+import itertools
 import logging
 import secrets
 import time
@@ -22,7 +23,9 @@ from runs.worker.flight import CANCELLED, SHUT_DOWN, Flight
 from runs.worker.writer import Writer
 
 log = logging.getLogger(__name__)
-JOURNAL_SECONDS = 0.08
+JOURNAL_SECONDS = 0.06
+# A batch has hundreds of streams and seldom a viewer, so each of them is written only every so many ticks.
+BATCH_TICKS = 8
 SWEEPS_A_LEASE = 5
 SELECTION_SECONDS = 30
 # The model's process runs one generation at a time, and an attempt must not hold room while it waits for it.
@@ -174,12 +177,13 @@ class Worker:
     async def _journal(self) -> None:
         """Write what has streamed, and learn of cancels on the way."""
         entries: list[JournalEntry] = []
-        while True:
+        for tick in itertools.count():
             await asyncio.sleep(JOURNAL_SECONDS)
             flying = [flight for flight in self._flights.values() if not flight.landed]
             if not flying:
                 continue
-            entries += [entry for flight in flying if (entry := flight.news())]
+            telling = [one for one in flying if not one.job.in_batch or (tick + one.job.attempt) % BATCH_TICKS == 0]
+            entries += [entry for flight in telling if (entry := flight.news())]
             try:
                 cancelled = await self._writer.once(_append, (entries, {flight.job.run for flight in flying}))
             except Exception as fault:

@@ -4,9 +4,11 @@ import asyncio
 import logging
 import queue
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -19,6 +21,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 # Keeps one transaction short enough for pages to get their turn.
 LARGEST_GROUP = 256
+LINGER = 0.002
+LONGEST_LINGER = 0.02
 RETRY_SECONDS = 0.5
 
 
@@ -65,8 +69,11 @@ class Writer:
     def _work(self) -> None:
         while True:
             group = [self._waiting.get()]
-            while len(group) < LARGEST_GROUP and not self._waiting.empty():
-                group.append(self._waiting.get())
+            # A transaction costs the same for one write as for dozens, so a burst is waited out.
+            latest = time.monotonic() + LONGEST_LINGER
+            with suppress(queue.Empty):
+                while len(group) < LARGEST_GROUP:
+                    group.append(self._waiting.get(timeout=LINGER if time.monotonic() < latest else 0))
             self._commit([write for write in group if write])
             if None in group:
                 connection.close()
@@ -75,7 +82,8 @@ class Writer:
     def _commit(self, group: list[Write]) -> None:
         # The loop orders its writes by waiting for them, so within a group only like need follow like.
         pools: dict[object, list[Write]] = defaultdict(list)
-        for write in group:
+        # The pooled ones go first: receipts free the room that a claim then takes.
+        for write in sorted(group, key=lambda write: not write.pooled):
             pools[write.function if write.pooled else id(write)].append(write)
         try:
             with turn():

@@ -33,12 +33,8 @@ def history():
         with rig(postgres=name == "PostgreSQL") as bench:
             site, admin = bench.site, admin_of(bench.site)
             bench.finish_batch(bench.start_batch(bench.route("instant"), 2500, stream=False))
-            until(
-                lambda: (
-                    site.command("shell", "-v0", "-c", "print(Run.objects.filter(indexed=False).count())").stdout
-                    == "0\n"
-                )
-            )
+            unindexed = ("shell", "-v0", "-c", "print(Run.objects.filter(indexed=False).count())")
+            until(lambda site=site, command=unindexed: site.command(*command).stdout == "0\n")
 
             def timed(admin=admin):
                 return [repeated(lambda url=url: admin.get(url).raise_for_status(), 20) for url in PAGES.values()]

@@ -1,5 +1,4 @@
 import asyncio
-import gc
 import socket
 from argparse import ArgumentParser
 from types import FrameType
@@ -71,6 +70,5 @@ class Command(BaseCommand):
                 f"\nOpen this one-time link to set up the first admin:\n\n  {url}{reverse('join', args=[token])}\n"
             )
         self.stdout.flush()
-        # What start-up made lives for good, and need not be scanned again at every collection.
-        gc.freeze()
+        startup.tune()
         server.run([listener])

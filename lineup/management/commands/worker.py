@@ -1,4 +1,3 @@
-import gc
 import itertools
 import signal
 import socket
@@ -44,5 +43,5 @@ class Command(BaseCommand):
         service.start()
         self.stdout.write(f"Lineup worker ready for: {', '.join(chosen)}")
         self.stdout.flush()
-        gc.freeze()
+        startup.tune()
         service.wait()

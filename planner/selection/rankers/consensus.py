@@ -9,7 +9,7 @@ from planner.selection.entry import Entry, canonical, words
 from planner.selection.json_text import Path, leaves
 from planner.selection.rankers.base import Context, Score
 
-Bag = set[tuple[object, int]]
+Bag = set[object]
 
 
 class Consensus:
@@ -70,7 +70,7 @@ def _bag(text: str) -> Bag:
     found = words(text) or [text.strip()]
     counts: Counter[object] = Counter([*found, *pairwise(found)])
     # Numbering the repeats turns the bag into a set, which intersects at C speed.
-    return {(item, repeat) for item, count in counts.items() for repeat in range(count)}
+    return {*counts, *((item, repeat) for item, count in counts.items() if count > 1 for repeat in range(1, count))}
 
 
 def _overlap(one: Bag, other: Bag) -> Fraction:
