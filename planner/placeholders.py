@@ -9,8 +9,8 @@ from planner.selection.checks.text import Equals
 from planner.selection.policy import Policy
 from planner.tables.table import key
 
-# No quotes or braces inside, so that JSON is never taken for one.
-PLACEHOLDER = re.compile(r"\{\{([^{}\"'\n]{1,200})\}\}")
+# No braces inside and no quote first, so that JSON is never taken for one.
+PLACEHOLDER = re.compile(r"\{\{(?! *[\"'])([^{}\n]{1,200})\}\}")
 
 
 def names_in(text: str | None) -> list[str]:

@@ -13,7 +13,7 @@ from planner.contracts.failures import Failure
 from planner.db import create_all, save_all
 from planner.route import Usage
 from runs.collector.collector import state_after
-from runs.models import Attempt, Batch, Candidate, Outcome, Run
+from runs.models import Attempt, Batch, Candidate, Decision, Outcome, Run
 from runs.models.attempts import Attempts
 
 TOTALS = ("used", "held", "cost", "held_money")
@@ -42,6 +42,7 @@ class Books:
         self.runs: dict[int, Run] = {}
         self.batches: dict[int, Batch] = {}
         self._tallies: dict[allowances.TallyKey, Counter[str]] = defaultdict(Counter)
+        self.decisions: list[Decision] = []
         self.candidates: dict[tuple[int, int], Candidate] = {}
         # Runs with nothing left in flight, once the books are closed.
         self.due: list[int] = []
@@ -142,6 +143,7 @@ class Books:
                     setattr(holder, name, getattr(holder, name) + change[name])
         save_all([attempt for attempt, _ in self._tracked.values()], ATTEMPT_FIELDS)
         create_all(self._new)
+        create_all(self.decisions)
         # A late receipt replaces what the sweep made of the journal.
         create_all(list(self.candidates.values()), replacing='run_id, "index"')
         self._ending -= self.settled

@@ -43,6 +43,8 @@ class Case:
     trials: list[Decision] = field(default_factory=list)
     # Set where its batch has been selected again.
     new_policy: Policy | None = None
+    # Input tokens of a request that carried several candidates.
+    shared_input: int = 0
 
     @property
     def policy(self) -> Policy:
@@ -76,8 +78,17 @@ def read(run_ids: list[int]) -> list[Case]:
             case.waiting.append(attempt)
     if judged := [pk for pk, case in cases.items() if case.judges]:
         for trial in Decision.objects.filter(run__in=judged, choice=None):
-            cases[trial.run_id].trials.append(trial)
+            case = cases[trial.run_id]
+            if not any(judge.open and judge.judging.get("trial") == trial.pk for judge in case.judges):
+                case.trials.append(trial)
     in_batches = [case for case in cases.values() if case.run.batch_id and not case.run.erased_at]
+    if sharing := [
+        case.run.pk for case in in_batches if case.run.reserved_money and case.run.frozen_plan["strategy"] != "repeated"
+    ]:
+        for pk, tokens in Attempt.objects.filter(run__in=sharing, judging=None, replaces=None).values_list(
+            "run", "input_tokens"
+        ):
+            cases[pk].shared_input += tokens or 0
     if batches := Batch.objects.exclude(policy=None).in_bulk({case.run.batch_id for case in in_batches}):
         rows = Row.objects.in_bulk([case.run.row_id for case in in_batches])
         for case in in_batches:
@@ -88,11 +99,13 @@ def read(run_ids: list[int]) -> list[Case]:
 
 def decide(case: Case) -> Step:
     """Needs no database, and may take a while."""
+    if case.run.erased_at:
+        return Step(case)
     try:
         step = _next_step(case) if case.run.live else Step(case)
         if case.run.reselect and not case.run.live:
             step.choice = choose(case, case.policy)
-        step.graded = Graded.of(case.run, case.entries()) if case.run.batch_id else None
+        step.graded = Graded.of(case.run, case.entries(), case.judges, case.shared_input) if case.run.batch_id else None
         for trial in case.trials:
             step.trials[trial.pk] = choose(case, Policy.model_validate(trial.policy), trial.pk)
     except Exception:
@@ -178,10 +191,10 @@ def apply(steps: list[Step]) -> None:
             if step.choice:
                 _finish(books, step.case, step.choice)
                 finished.append(run)
-            if row and run.batch_id and not run.live:
+            if row and run.batch_id and not run.live and not run.erased_at:
                 enter(books.batch(run.batch_id), row, run, step.graded, finishing=bool(awaited and step.choice))
         books.settled |= books.runs.keys()
-    save_all(finished, ["result", "chosen", "selection", "reselect", "indexed"])
+    save_all(finished, ["result", "chosen", "selection", "policy", "reselect", "indexed"])
     save_all(list(rows.values()), ROW_FIELDS)
     if probes := {run.probe_id for run in finished if run.probe_id}:
         advance(probes)
@@ -211,12 +224,16 @@ def _call(books: Books, step: Step) -> None:
 
 def _finish(books: Books, case: Case, choice: Choice) -> None:
     run, candidates = case.run, list(case.candidates)
-    if case.waiting or case.judges:
+    if run.live and (case.waiting or case.judges):
         for attempt in books.pending(run):
             candidates += books.end_without_reply(attempt, UNJUDGED if attempt.judging else UNDRAWN, "undrawn")
     if run.selection and dumps(run.selection) != dumps(choice):
-        Decision.objects.create(run=run, kind=Decision.Kind.EARLIER, choice=run.selection)
+        earlier = Decision(
+            run=run, kind=Decision.Kind.EARLIER, policy=run.policy or run.frozen_plan["selection"], choice=run.selection
+        )
+        books.decisions.append(earlier)
     record_choice(run, choice)
+    run.policy = case.new_policy and case.new_policy.plain()
     run.reselect = False
     if not run.live:
         return

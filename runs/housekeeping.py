@@ -77,6 +77,7 @@ def _erase_some(runs: QuerySet[Run]) -> bool:
 
 
 def _erase_batch(batch: Batch) -> None:
+    transaction.on_commit(scrub, robust=True)
     batch.rows.update(cells=[])
     Upload.objects.filter(pk=batch.upload_id or 0).only("pk").delete()
     Batch.objects.filter(pk=batch.pk).update(**_blank(), columns=[], policy=None)
@@ -98,5 +99,5 @@ def erase(run_ids: list[int]) -> None:
     for judge in attempts.light().exclude(judging=None):
         attempts.filter(pk=judge.pk).update(judging={"route": judge.judging["route"]})
     Run.objects.filter(pk__in=run_ids).update(
-        **_blank(), selection=None, prompt_digest="", indexed=True, revision=F("revision") + 1
+        **_blank(), selection=None, policy=None, prompt_digest="", indexed=True, revision=F("revision") + 1
     )

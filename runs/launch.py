@@ -38,10 +38,10 @@ class Admission:
     def of(cls, user: User, key: str | None, request: object) -> "Admission":
         return cls(user, nonce_for(user.pk, key), digest(json.dumps(request, sort_keys=True)))
 
-    def repeats(self, earlier: Frozen | None) -> bool:
-        if earlier and earlier.request_digest != self.request_digest:
+    def repeats(self, earlier_digest: str) -> bool:
+        if earlier_digest != self.request_digest:
             raise refuse("idempotency-key-reused", "This key has already launched a different plan.")
-        return earlier is not None
+        return True
 
     def frozen(self, found: Review) -> Json:
         assert found.plan and found.route
@@ -63,7 +63,7 @@ def launch(user: User, raw: object, key: str | None = None) -> Run:
     admission = Admission.of(user, key, raw if found.plan else None)
     with turn():
         earlier = Run.objects.filter(nonce=admission.nonce).first()
-        if earlier and admission.repeats(earlier):
+        if earlier and admission.repeats(earlier.request_digest):
             return earlier
         if not found.valid:
             raise Refused(found.problems)

@@ -188,6 +188,7 @@ class Report:
         if not self.selection:
             return None
         automatic = {name: self.selection[name] for name in ("index", "reason", "tied", "caveat")}
+        automatic["policy"] = self.run.policy or self.run.frozen_plan["selection"]
         if not self.override:
             return automatic
         return self.override.choice | {

@@ -27,14 +27,17 @@ def resolve(plan: Plan, route: RouteSpec, snapshot: Snapshot) -> Plan:
     thinking = plan.thinking
     if thinking is None:
         thinking = True if plan.reasoning_effort else route.default_thinking
-    deadline = min(max(DEFAULT_DEADLINE, plan.max_tokens // SLOWEST_TOKENS_A_SECOND), MAX_DEADLINE)
     return plan.but(
         strategy=strategy,
         sampling=sampling,
         thinking=thinking,
         stream=(strategy != "beam" and not would_mix) if plan.stream is None else plan.stream,
-        timeout_seconds=plan.timeout_seconds or float(deadline),
+        timeout_seconds=plan.timeout_seconds or deadline_for(plan.max_tokens),
     )
+
+
+def deadline_for(cap: int) -> float:
+    return float(min(max(DEFAULT_DEADLINE, cap // SLOWEST_TOKENS_A_SECOND), MAX_DEADLINE))
 
 
 def judge_plan(judge: Judge, route: RouteSpec, messages: list[Json]) -> Plan:

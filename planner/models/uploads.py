@@ -18,6 +18,7 @@ class Upload(models.Model):
     owner = models.ForeignKey(User, models.CASCADE)
     at = models.DateTimeField(default=timezone.now)
     name = models.CharField(max_length=200)
+    launched = models.BooleanField(default=False)
     count = models.IntegerField()
     columns = JsonText()
     notes = JsonText()

@@ -28,7 +28,10 @@ def records(text: str, separator: str) -> Iterator[Record]:
     number = kept = 0
     try:
         for number, cells in enumerate(
-            csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True, skipinitialspace=True), 1
+            csv.reader(
+                io.StringIO(text, newline=""), delimiter=separator, strict=True, skipinitialspace=separator in ",;|"
+            ),
+            1,
         ):
             if filled(cells):
                 kept += 1
@@ -71,9 +74,17 @@ def _fit(text: str, separator: str, header_row: int | None) -> float:
         sample += islice(records(text, separator), SAMPLE + (header_row or 0))
     if not sample:
         return -1
-    at = header_at(sample, header_row)
+    try:
+        at = header_at(sample, header_row)
+    except Unreadable:
+        # This may well be the separator. Reading it for real says what is unclear.
+        return 0.5 if filled(sample[0][1]) > 1 else -1
     header, below = sample[at][1], [cells for _, cells in sample[at + 1 :]]
     if filled(header) < 2 or (at and not below):
+        return -1
+    # In a sentence a space follows the comma. A program writes none.
+    prose = separator != "\t" and separator not in text[:20_000].replace(f"{separator} ", "")
+    if prose and (at or any(len(name.split()) > 3 or name.rstrip().endswith((".", "?", "!")) for name in header)):
         return -1
     share = (
         sum(len(cells) >= len(header) and not filled(cells[len(header) :]) for cells in below) / len(below)

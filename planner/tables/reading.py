@@ -7,8 +7,9 @@ from pathlib import PurePath
 from typing import Any
 
 from planner.tables import delimited, workbook
-from planner.tables.table import MAX_BYTES, Table, Unreadable, from_objects, key
+from planner.tables.table import MAX_BYTES, Spelled, Table, Unreadable, from_objects, key
 
+HEADINGS = ("prompt", "prompts")
 FORMATS = {
     "auto": "Work it out",
     **{name: f"{name.capitalize()}-separated" for name in delimited.SEPARATORS},
@@ -37,17 +38,19 @@ def read(data: bytes, filename: str = "", form: str = "auto", header_row: int | 
     if form == "auto":
         text, stated = delimited.declared(text)
         tabular = suffix in (".csv", ".tsv") or header_row is not None
-        # Sentences have commas, so plain text is a table only if every row agrees.
+        # Sentences have commas, so plain text is a table only if most rows agree.
         among = ["tab"] if suffix == ".txt" else list(delimited.SEPARATORS)
+        if key(text.lstrip().partition("\n")[0][:100]) in HEADINGS and not header_row:
+            among = []
         form = (
             stated
-            or delimited.guess(text, header_row, among, 0 if tabular else 0.99)
+            or delimited.guess(text, header_row, among, 0 if tabular else 0.5)
             or ("column" if tabular else "lines")
         )
     if form != "lines":
         return delimited.read(text, None if form == "column" else form, header_row)
     lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    headed = bool(lines) and key(lines[0][1]) in ("prompt", "prompts")
+    headed = bool(lines) and key(lines[0][1]) in HEADINGS
     table = from_objects(lines[headed:])
     table.notes.append("Read as one prompt a line" + (", below a header." if headed else "."))
     return table
@@ -71,7 +74,7 @@ def _looks_like_json(text: str) -> bool:
 
 def _objects(text: str) -> Iterator[tuple[int, Any]]:
     """One array, or one value after another. Rows are numbered by line in the second case."""
-    decoder, at, line = json.JSONDecoder(object_pairs_hook=_once_each), 0, 1
+    decoder, at, line = json.JSONDecoder(object_pairs_hook=_once_each, parse_float=Spelled), 0, 1
     values: list[tuple[int, Any]] = []
     while (start := json.decoder.WHITESPACE.match(text, at).end()) < len(text):  # type: ignore[attr-defined]
         line += text.count("\n", at, start)
@@ -84,9 +87,16 @@ def _objects(text: str) -> Iterator[tuple[int, Any]]:
         values.append((max(line, values[-1][0] + 1) if values else line, value))
         line += text.count("\n", start, at)
     whole = values[0][1] if len(values) == 1 else None
-    # Exports often wrap their rows: {"data": [...]}.
-    if isinstance(whole, dict) and len(whole) == 1 and isinstance(inner := next(iter(whole.values())), list):
-        whole = inner if all(isinstance(item, dict) for item in inner) else whole
+    if isinstance(whole, dict) and any(isinstance(inner, dict | list) for inner in whole.values()):
+        # Exports often wrap their rows: {"version": 1, "data": [...]}.
+        nested = [inner for inner in whole.values() if isinstance(inner, dict | list)]
+        if (
+            len(nested) > 1
+            or not isinstance(nested[0], list)
+            or (len(whole) > 1 and not all(isinstance(one, dict) for one in nested[0]))
+        ):
+            raise Unreadable("This is one JSON object, and it is unclear where its rows are. Give a list of objects.")
+        whole = nested[0]
     return enumerate(whole, 1) if isinstance(whole, list) else iter(values)
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from planner.values import excerpt, plural, too_deep
 
@@ -20,6 +21,13 @@ Record = tuple[int, list[str]]
 
 class Unreadable(Exception):
     """The message names the cause, and the row where there is one."""
+
+
+class Spelled(float):
+    """A JSON number that remembers how it was written, so that version 3.10 does not become 3.1."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
 
 
 @dataclass
@@ -69,11 +77,21 @@ def header_at(records: list[Record], header_row: int | None) -> int:
             if number == header_row:
                 return at
         raise Unreadable(f"Row {header_row} is empty or does not exist, so it cannot be the header.")
-    widths = [filled(cells) for _, cells in records[:SAMPLE]]
+    sample = records[:SAMPLE]
+    # An index column has no name, so a row's width is where it ends, not how many cells it fills.
+    widths = [max(at for at, cell in enumerate(cells, 1) if cell.strip()) for _, cells in sample]
     usual = Counter(sorted(widths, reverse=True)).most_common(1)[0][0]
-    # A header names every column, so the first of the widest rows wins over a title of two cells.
     wanted = usual if usual > 1 else min(max(widths), 2)
-    return next(at for at, width in enumerate(widths) if width >= wanted)
+    at = next(at for at, width in enumerate(widths) if width >= wanted)
+    adjoins = [one[0] + 1 == other[0] for one, other in pairwise(sample)]
+    # A title as wide as the table stands apart from it.
+    if adjoins[at : at + 2] == [False, True]:
+        return at + 1
+    if at and adjoins[at - 1] and filled(sample[at - 1][1]) > 1:
+        raise Unreadable(
+            f"Row {sample[at - 1][0]} may be a title, or a header that lacks a name. Say which row is the header."
+        )
+    return at
 
 
 def from_grid(records: list[Record], header_row: int | None, ragged: bool) -> Table:
@@ -136,6 +154,8 @@ def from_objects(objects: Iterable[tuple[int, object]]) -> Table:
 def _text(value: object, number: int) -> str:
     if isinstance(value, str):
         return value
+    if isinstance(value, Spelled):
+        return value.text
     if too_deep(value):
         raise Unreadable(f"Row {number} is nested too deeply.")
     return "" if value is None else json.dumps(value, ensure_ascii=False)

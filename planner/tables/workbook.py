@@ -22,10 +22,7 @@ def read(data: bytes, sheet: str, header_row: int | None) -> Table:
         if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_UNZIPPED:
             raise Unreadable(f"The workbook unpacks to more than {MAX_UNZIPPED // 2**20} MB.")
         sheets = {one.title: one for one in _open(data, values=False).worksheets if one.sheet_state == "visible"}
-        widths = {
-            title: max((filled(cells) for _, cells in islice(_records(one, data), 10)), default=0)
-            for title, one in sheets.items()
-        }
+        widths = {title: _width(one) for title, one in sheets.items()}
         used = [title for title, width in widths.items() if width]
         # A sheet of notes beside a table is no rival to it.
         likely = [title for title in used if widths[title] > 1] or used
@@ -56,6 +53,11 @@ def _rows(sheet: Any) -> Iterator[Any]:
     # The size that a file states is often wrong, and would cut rows off.
     sheet.reset_dimensions()
     return iter(sheet.iter_rows())
+
+
+def _width(sheet: Any) -> int:
+    counts = (sum(cell.value is not None for cell in row) for row in _rows(sheet))
+    return max(islice(filter(None, counts), 10), default=0)
 
 
 def _records(sheet: Any, data: bytes) -> Iterator[Record]:

@@ -24,6 +24,9 @@ def rows(request: HttpRequest) -> HttpResponse:
     )
     data = file.read(tables.MAX_BYTES + 1) if file else request.POST.get("pasted", "").encode()
     name = (file.name or "") if file else ""
+    # Each reading replaces the last, or copies would outlive the batch's deletion.
+    if earlier := Upload.named(person(request), request.POST.get("upload")):
+        Upload.objects.filter(pk=earlier.pk, launched=False).only("pk").delete()
     try:
         if header and not (header.isdecimal() and len(header) < 7):
             raise tables.Unreadable("The header's row is a number, such as 3.")
@@ -43,7 +46,9 @@ def export(request: HttpRequest) -> HttpResponse:
     composed = composed_from(request)
     if composed.reading.problems:
         return HttpResponse("Some inputs cannot be read. Fix those first.", status=422, content_type="text/plain")
-    return HttpResponse(pretty(composed.raw) + "\n", content_type="application/json")
+    return HttpResponse(
+        (pretty(composed.raw) + "\n").encode(errors="backslashreplace"), content_type="application/json"
+    )
 
 
 @require_POST

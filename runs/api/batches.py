@@ -67,7 +67,7 @@ def read_file(
     request: HttpRequest,
     file: File[UploadedFile],
     format: str = "auto",
-    header_row: Limit | None = None,
+    header_row: Cursor | None = None,
     sheet: str = "",
 ) -> Json:
     """Read a file as the plan page does. Nothing is stored."""
@@ -77,7 +77,7 @@ def read_file(
         table = tables.read(file.read(tables.MAX_BYTES + 1), file.name or "", format, header_row, sheet)
     except tables.Unreadable as fault:
         raise refuse("row-invalid", str(fault), "file") from None
-    return {"columns": table.columns, "rows": table.objects(), "notes": table.notes}
+    return {"columns": table.columns, "rows": table.objects(), "row_numbers": table.numbers, "notes": table.notes}
 
 
 @router.post("batches/validate", openapi_extra=described_as(NewBatch))

@@ -41,7 +41,7 @@ def launch_batch(
     admission = Admission.of(user, key, [raw, table.columns, digest("".join(cells))] if review.plan else None)
     with turn(), open_books() as books:
         earlier = Batch.objects.filter(nonce=admission.nonce).first()
-        if earlier and admission.repeats(earlier):
+        if earlier and admission.repeats(earlier.request_digest):
             return earlier
         if not review.valid or not review.plan:
             raise Refused(review.problems)
@@ -57,6 +57,7 @@ def launch_batch(
             upload_next=source[1] if source else 0,
         )
         books.batches[batch.pk] = batch
+        Upload.objects.filter(pk=batch.upload_id or 0).update(launched=True)
         common = (batch.pk, Row.State.WAITING.value, review.plan.max_tokens, timezone.localdate().isoformat())
         values = (
             (*common, number, text, *vars(hold).values())
@@ -83,8 +84,8 @@ def review_redraw(user: User, batch: Batch, which: str, cap: int | None) -> tupl
 
 def redraw(user: User, batch: Batch, which: str, cap: int | None, key: str | None = None) -> None:
     require_manager(user, batch.owner_id)
-    mark = Admission.of(user, key, None).nonce
-    if mark in batch.redraws:
+    mark = Admission.of(user, key, [which, cap])
+    if _repeats(batch, mark):
         return
     rows, found = review_redraw(user, batch, which, cap)
     if not found.review.valid or not found.review.plan:
@@ -94,15 +95,19 @@ def redraw(user: User, batch: Batch, which: str, cap: int | None, key: str | Non
         row.tokens, row.money, row.judge_tokens, row.judge_money = astuple(hold)
     with turn(), open_books() as books:
         seen, batch = batch, books.batch(batch.pk)
-        if mark in batch.redraws:
+        if _repeats(batch, mark):
             return
         if batch.live or batch.finished_at != seen.finished_at or batch.erased_at:
             raise refuse("run-not-finished", "Let the batch finish, or cancel it, before redrawing.")
         extend(batch, user, found.review.shares)
         save_all(rows, ("state", "cap", "day", *HOLD_FIELDS))
         batch.restart(len(rows))
-        batch.redraws = [*batch.redraws, mark]
+        batch.redraws[mark.nonce] = mark.request_digest
         _hold(books, batch, found.review.shares)
+
+
+def _repeats(batch: Batch, mark: Admission) -> bool:
+    return mark.nonce in batch.redraws and mark.repeats(batch.redraws[mark.nonce])
 
 
 def _hold(books: Books, batch: Batch, shares: list[Share]) -> None:

@@ -74,15 +74,18 @@ def statistics(batch: Batch) -> Json:
     # Beams are not independent draws, and stopping early keeps drawing only where it goes badly.
     independent = plan.strategy != "beam" and not plan.selection.stop_early
     if independent:
+        # A judge, and the prompt of a request with n, are paid for once however many are drawn.
+        def a_row(name: str, k: int) -> int:
+            fixed = figures.get(f"fixed {name}", 0)
+            return round((fixed + (figures.get(name, 0) - fixed) * k / plan.count) / sampled)
+
         found["pass_at_k"] = [
             {
                 "k": k,
                 "pass": pass_at(k, passed),
                 "right": pass_at(k, right) if right else None,
-                "tokens_a_row": round(figures.get("tokens", 0) * k / plan.count / sampled),
-                "usd_a_row": None
-                if batch.known_cost is None
-                else usd(round(figures.get("cost", 0) * k / plan.count / sampled)),
+                "tokens_a_row": a_row("tokens", k),
+                "usd_a_row": None if batch.known_cost is None else usd(a_row("cost", k)),
             }
             for k in range(1, plan.count + 1)
         ]

@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from planner.route import Usage
 from planner.selection.entry import Entry
 from planner.values import Json
-from runs.models import Batch, Row, Run, Status
+from runs.models import Attempt, Batch, Row, Run, Status
 from runs.models.runs import Result
 
 ROW_FIELDS = ("state", "run", "sampled", "no_winner", "disagreement", "failure", "figures", "sample_figures")
@@ -13,15 +14,24 @@ ROW_FIELDS = ("state", "run", "sampled", "no_winner", "disagreement", "failure",
 
 @dataclass(frozen=True)
 class Graded:
-    """Which candidates gave the expected answer. Selection never sees this."""
-
-    right: frozenset[int]
+    # The candidates that gave the expected answer, if there is one. Selection never sees this.
+    right: frozenset[int] | None
+    # What the run would have cost with any number of candidates.
+    fixed_tokens: int
+    fixed_cost: int
 
     @classmethod
-    def of(cls, run: Run, entries: list[Entry]) -> "Graded | None":
-        if not (expected := run.plan.expected):
-            return None
-        return cls(frozenset(one.index for one in entries if not one.defect and expected.inspect(one, []).passed))
+    def of(cls, run: Run, entries: list[Entry], judges: list[Attempt], input_tokens: int) -> "Graded":
+        expected = run.plan.expected
+        right = (
+            frozenset(one.index for one in entries if not one.defect and expected.inspect(one, []).passed)
+            if expected
+            else None
+        )
+        once = run.spec.cost(Usage(input_tokens, 0)) or 0
+        return cls(
+            right, sum(judge.used for judge in judges), min(once + sum(judge.cost for judge in judges), run.cost)
+        )
 
 
 def enter(batch: Batch, row: Row, run: Run, graded: Graded | None, finishing: bool) -> None:
@@ -29,7 +39,7 @@ def enter(batch: Batch, row: Row, run: Run, graded: Graded | None, finishing: bo
     before = _total(row)
     answered = run.status in (Status.COMPLETE, Status.PARTIAL) or run.chosen is not None
     # A redraw that drew nothing must not hide what the row already had.
-    if finishing and (answered or not (row.figures or {}).get("answered")):
+    if run.pk > (row.run_id or 0) and (answered or not (row.figures or {}).get("answered")):
         row.run_id = run.pk
     if row.run_id == run.pk:
         row.no_winner, row.failure = run.chosen is None, run.status != Status.COMPLETE
@@ -66,6 +76,8 @@ def _sample(run: Run, graded: Graded | None) -> Json:
     passed = sum(verdict in ("passed", "selected") for verdict in verdicts)
     figures = {f"passed {passed} {len(verdicts)}": 1, "tokens": run.used, "cost": run.cost}
     if graded:
+        figures |= {"fixed tokens": graded.fixed_tokens, "fixed cost": graded.fixed_cost}
+    if graded and graded.right is not None:
         figures |= {
             f"right {len(graded.right)} {len(verdicts)}": 1,
             "selection right": int(run.selection["index"] in graded.right),

@@ -8,8 +8,10 @@ from django.utils import timezone
 
 from planner import placeholders
 from planner.db import JsonText
+from planner.guard.drawing import MAX_SEED
+from planner.guard.resolve import deadline_for
 from planner.models import Upload
-from planner.plan import Plan
+from planner.plan import MAX_CANDIDATES, Plan
 from planner.route import RouteSpec
 from planner.selection.policy import Policy
 from runs.models.runs import Frozen, Run, Status
@@ -37,8 +39,8 @@ class Batch(Frozen):
     figures: Any = JsonText(default=dict)
     columns: Any = JsonText()
     frozen_judge: Any = JsonText(null=True)
-    # The nonces of its redraws, so that one asked for twice is made once.
-    redraws: Any = JsonText(default=list)
+    # What each redraw asked for, by its nonce, so that one asked for twice is made once.
+    redraws: Any = JsonText(default=dict)
     # Set once it has been selected again with another policy.
     policy: Any = JsonText(null=True)
     # What it was launched from, while that is kept, and the first row there that it did not take.
@@ -75,6 +77,13 @@ class Batch(Frozen):
 
     def plan_for(self, row: "Row") -> Plan:
         plan = placeholders.filled(self.template, placeholders.filler(self.columns, row.cells)).but(max_tokens=row.cap)
+        # A redraw must not repeat the first draw's seeds, nor meet its deadline with a larger cap.
+        if row.draws and (seed := plan.sampling.seed) is not None:
+            plan = plan.but(
+                sampling=plan.sampling.model_copy(update={"seed": (seed + row.draws * 2 * MAX_CANDIDATES) % MAX_SEED})
+            )
+        if row.cap > self.plan.max_tokens:
+            plan = plan.but(timeout_seconds=max(plan.timeout_seconds or 0, deadline_for(row.cap)))
         return plan.but(total_budget=plan.reserved_tokens)
 
     def restart(self, rows: int) -> None:
@@ -88,9 +97,9 @@ class Batch(Frozen):
             self.status, self.pause_reason = PAUSED, reason
 
     def finish_if_done(self) -> None:
-        if self.left or not self.live:
+        if self.left:
             return
-        self.finished_at, self.pause_reason = timezone.now(), ""
+        self.finished_at, self.pause_reason = self.finished_at or timezone.now(), ""
         if self.figures.get("complete", 0) == self.row_count:
             self.status = Status.COMPLETE
         elif self.cancelled_at:

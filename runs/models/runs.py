@@ -100,6 +100,8 @@ class Run(Frozen):
     # The automatic choice, or a person's where there is one.
     chosen = models.SmallIntegerField(null=True)
     overridden = models.BooleanField(default=False)
+    # What the selection was made with, where its batch has been selected again.
+    policy: Any = JsonText(null=True)
     selection: Any = JsonText(null=True)
 
     class Meta:

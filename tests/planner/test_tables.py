@@ -61,6 +61,14 @@ def test_the_same_rows(name):
         ("a.txt", "Hello, world\n\nGoodbye, moon\n", [{"prompt": "Hello, world"}, {"prompt": "Goodbye, moon"}]),
         ("", "Why?\nWell, why not\nSo", [{"prompt": text} for text in ("Why?", "Well, why not", "So")]),
         ("a.csv", 'Prompt\nHello, world\n"a\nb"\nc', [{"Prompt": text} for text in ("Hello, world", "a\nb", "c")]),
+        ("a.csv", ",a,b\n0,x,y\n1,z,w\n", [{"a": "x", "b": "y"}, {"a": "z", "b": "w"}]),
+        ("a.csv", "My prompts\n\nprompt\nq1\nq2", [{"prompt": "q1"}, {"prompt": "q2"}]),
+        ("a.csv", "Exported,2026-01-01\n\na,b\n1,2", [{"a": "1", "b": "2"}]),
+        ("a.csv", "prompt\nHello, you\nIn French, cat", [{"prompt": "Hello, you"}, {"prompt": "In French, cat"}]),
+        ("", "Hello, who are you?\nWell, why?", [{"prompt": "Hello, who are you?"}, {"prompt": "Well, why?"}]),
+        ("a.tsv", "a\tb\n1\t    return x", [{"a": "1", "b": "    return x"}]),
+        ("", '{"prompts": ["a", "b"]}', [{"prompt": "a"}, {"prompt": "b"}]),
+        ("", '{"version": 1, "data": [{"v": 3.10}]}', [{"v": "3.10"}]),
         ("a.csv", ",a,b\n0,x,\n1,,y\n", [{"a": "x", "b": ""}, {"a": "", "b": "y"}]),
     ],
 )
@@ -79,6 +87,8 @@ def test_a_workbooks_cells_read_as_they_are_shown():
         (b"a,b\n1,2\n3,4\n1,2,3\n", "Row 4 has 3 cells"),
         (b"a,b\n1,2\n3,4\nstray\n", "Row 4 has 1 cell"),
         (b'a,b\n1,2\n3,"open\n5,6\n', "Row 3 has a quote"),
+        (b"a,b,\n1,2,note\n3,4,note\n", "Row 1 may be a title"),
+        (b'{"a": {"0": 1}, "b": {"0": 2}}', "where its rows are"),
         (b"a,A\n1,2\n", "2 columns named"),
         (b"a,b\n1,2\na,b\n", "Row 3 repeats the header"),
         (b"a,b;c\n1,2;3\n", "comma or at a semicolon"),
@@ -99,9 +109,15 @@ def test_what_is_ambiguous_is_refused_with_its_cause(data, said):
         tables.read(data, "rows.csv")
 
 
+def test_one_damaged_row_does_not_turn_a_pasted_table_into_prompts():
+    with pytest.raises(tables.Unreadable, match="Row 3 has 3 cells"):
+        tables.read(b"prompt,answer\nq1,a\nq2, with comma,b\nq3,c")
+
+
 def test_substitution_is_plain_and_happens_once():
     fill = placeholders.filler(["Ticket Text", "b"], ["{{b}} \\1", "B"])
     assert fill('{"a": {"b": 1}} {{"c": 2}} {{ ticket_text }} {{{b}}}') == '{"a": {"b": 1}} {{"c": 2}} {{b}} \\1 {B}'
+    assert placeholders.filler(["User's text"], ["x"])("{{user's text}}") == "x"
 
 
 def batch(rows, prompt="{{a}}", budget=10**6, route="vllm", **changes):

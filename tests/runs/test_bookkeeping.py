@@ -9,12 +9,14 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from lineup.sqlite.base import FairLock
-from planner import allowances
+from planner import allowances, tables
 from planner.contracts.failures import Failure
 from planner.models import Route, Tally, Team, User
 from planner.problems import Refused
 from planner.route import Usage
 from runs import actions, claims, conclusion, housekeeping, receipts, recovery
+from runs.batches.admission import launch_batch, redraw
+from runs.batches.results import statistics
 from runs.collector import Collector, Expected
 from runs.engines.http import Http
 from runs.launch import launch
@@ -201,3 +203,60 @@ def test_workers_are_not_given_up_because_the_database_was_away(user):
     Heartbeat.objects.update(at=timezone.now() - timedelta(minutes=5))
     recovery.sweep(recovery.Sweep("another", ["http"], set()))
     assert run.attempts.get().outcome == "sent"
+
+
+def swept_batch(user, **fields):
+    """A batch of one row whose request was given up, and the receipt that is still to come."""
+    batch = launch_batch(user, plan("r", "{{prompt}}", count=1, **fields), tables.from_objects([(1, "a")]), 100, None)
+    return batch, given_up()
+
+
+def given_up():
+    late = draw_and_conclude(None, "late")
+    conclusion.conclude(recovery.sweep(recovery.Sweep("another", ["http"], set())))
+    return late
+
+
+def arrive(late):
+    conclusion.conclude([one.due for one in receipts.store([late])])
+
+
+def test_a_late_receipt_on_an_erased_batch_settles_and_keeps_no_text(user):
+    batch, late = swept_batch(user)
+    housekeeping.delete_batch(user, batch)
+    arrive(late)
+    assert tally() == [(5, 0, 1)] and not Run.objects.exclude(due_at=None) and not Run.objects.get().candidates.exists()
+
+
+def test_a_redraw_has_new_seeds_and_time_and_its_late_receipt_is_merged(user):
+    batch, first = swept_batch(user, sampling={"seed": 7})
+    arrive(first)
+    batch.refresh_from_db()
+    assert batch.status == "complete"
+    redraw(user, batch, "all", 50_000)
+    arrive(given_up())
+    shown = batch.rows.get().run
+    assert (shown.parent_id is not None, shown.attempts.get().seed != 7, shown.plan.timeout_seconds) == (
+        True,
+        True,
+        5000,
+    )
+
+
+def test_an_override_does_not_throw_a_judges_verdict_away(user):
+    launch_batch(user, plan("r", "{{prompt}}", count=2), tables.from_objects([(1, "a")]), 200, None)
+    arrive(draw_and_conclude(None, "a", "b"))
+    run = Run.objects.get()
+    trial = actions.try_policy(user, run, JUDGED)
+    actions.override(user, run, 0, "Mine")
+    draw_and_conclude(run, "A")
+    trial.refresh_from_db()
+    assert trial.choice["index"] is not None
+
+
+def test_the_prompt_of_one_request_is_charted_once(user):
+    Route.objects.update(input_price=1000, output_price=1000)
+    batch = launch_batch(user, plan("r", "{{prompt}}", count=2), tables.from_objects([(1, "a")]), 200, None)
+    arrive(draw_and_conclude(None, "a", "b"))
+    batch.refresh_from_db()
+    assert [point["usd_a_row"] for point in statistics(batch)["pass_at_k"]] == [0.0095, 0.012]
