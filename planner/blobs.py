@@ -1,8 +1,11 @@
 """Evidence is stored compressed: replies repeat themselves a great deal."""
 
+import bz2
 import threading
 
 import zstandard
+
+LARGE = 2**20
 
 
 class Compressors(threading.local):
@@ -19,5 +22,12 @@ def pack(data: bytes) -> bytes:
     return _mine.compressor.compress(data)
 
 
+def pack_tightly(data: bytes) -> bytes:
+    """Large replies are mostly probabilities, on which bzip2 is a third smaller and twenty times slower."""
+    return bz2.compress(data) if len(data) > LARGE else pack(data)
+
+
 def unpack(blob: bytes | memoryview | None) -> bytes:
-    return zstandard.decompress(blob) if blob else b""
+    if not blob:
+        return b""
+    return bz2.decompress(blob) if blob[:3] == b"BZh" else zstandard.decompress(blob)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 Json = dict[str, Any]
 MAX_NESTING = 64
+DECODE = msgspec.json.Decoder().decode
 
 
 class Value(BaseModel):
@@ -30,7 +31,7 @@ class When:
 def loads(data: bytes | str) -> Any:
     """Parse JSON quickly, and still read the `-Infinity`, lone surrogates and bad bytes that engines send."""
     try:
-        return msgspec.json.decode(data)
+        return DECODE(data)
     except (ValueError, RecursionError):
         try:
             return json.loads(data if isinstance(data, str) else data.decode("utf-8-sig", "replace"))

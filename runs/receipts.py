@@ -11,7 +11,6 @@ from django.utils import timezone
 from planner import blobs
 from planner.contracts.failures import Failure
 from planner.db import save_all
-from planner.values import dumps
 from runs import journal
 from runs.books import Books, open_books
 from runs.collector import Drawn, Reply
@@ -52,8 +51,8 @@ class Receipt:
             reply,
             exchange.status,
             {name: masker.error(storable(value))[:200] for name, value in exchange.headers.items()},
-            blobs.pack(masker.raw(bytes(exchange.raw), reply.failure is not None)) if exchange.raw else None,
-            {at: blobs.pack(dumps(one.scores.plain())) for at, one in enumerate(reply.drawn) if one.scores},
+            blobs.pack_tightly(masker.raw(bytes(exchange.raw), reply.failure is not None)) if exchange.raw else None,
+            {at: blobs.pack_tightly(one.scores.lines()) for at, one in enumerate(reply.drawn) if one.scores},
             since_start(exchange.first_token) if exchange.first_token else None,
             since_start(ended or time.monotonic()),
             exchange.retry_after,

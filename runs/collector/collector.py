@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from planner.contracts.failures import Failure
 from planner.route import Usage
@@ -26,7 +27,7 @@ class Expected:
     # From our own model process, whose `lineup` fields can be believed.
     local: bool = False
 
-    @property
+    @cached_property
     def most_characters(self) -> int:
         """For one candidate. Far above any honest cap's worth, and a bound on a server that ignores it."""
         return 64 * 1024 + 16 * self.cap
@@ -69,16 +70,19 @@ class Collector:
         self._streamed = not whole
         if not isinstance(event, dict):
             return False
-        for name in ("id", "request_id", "model", "system_fingerprint", *["lineup"] * self.expected.local):
-            if name not in self._first and event.get(name):
-                self._first[name] = event[name]
+        report = event.get("usage")
+        # Every chunk repeats these, but for vLLM's version, which comes with the usage.
+        if report or "id" not in self._first:
+            for name in ("id", "request_id", "model", "system_fingerprint", *["lineup"] * self.expected.local):
+                if name not in self._first and event.get(name):
+                    self._first[name] = event[name]
         if event.get("error") or event.get("object") == "error":
             self.fail(event)
         choices = objects(event.get("choices"))
         with_text = False
         for choice in choices:
-            with_text |= self._take(choice, whole, alone=len(choices) == 1)
-        if isinstance(report := event.get("usage"), dict) and report:
+            with_text |= self._take(choice, whole, len(choices) == 1)
+        if report and isinstance(report, dict):
             self._reports.add(report, with_choice=bool(choices), with_text=with_text and not whole)
         elif with_text:
             self._reports.outdated = True

@@ -59,18 +59,19 @@ class Slot:
         delta = choice.get("delta")
         if not isinstance(delta, dict):
             delta = choice["message"] if isinstance(choice.get("message"), dict) and (whole or not self.size) else {}
-        if text := _text(delta.get("content")) or _text(delta.get("refusal")):
+        if text := _text(delta.get("content") or delta.get("refusal")):
             self.content.add(text)
             self.size += len(text)
         # Some servers send the same text under both names.
-        if text := _text(delta.get("reasoning_content")) or _text(delta.get("reasoning")):
+        if (thought := delta.get("reasoning_content") or delta.get("reasoning")) and (text := _text(thought)):
             self.reasoning.add(text)
             self.size += len(text)
-        for fragment in objects(delta.get("tool_calls")):
-            self.size += self.tools.add(fragment, whole)
+        if fragments := delta.get("tool_calls"):
+            self.size += sum(self.tools.add(fragment, whole) for fragment in objects(fragments))
         if isinstance(logprobs := choice.get("logprobs"), dict):
             self.tokens += map(tokens.read, objects(logprobs.get("content")))
-        self.late_text |= bool(self.endings) and self.size > before
+        if self.endings and self.size > before:
+            self.late_text = True
         if reason := choice.get("finish_reason"):
             self.endings.append(storable(str(reason)))
         if isinstance(local := choice.get("lineup"), dict):

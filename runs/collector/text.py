@@ -35,7 +35,7 @@ class Strand:
         self._told = 0
 
     def add(self, text: str) -> None:
-        if self._half or UNSTORABLE.search(text):
+        if self._half or (not text.isprintable() and UNSTORABLE.search(text)):
             text, self._half = self._half + text, ""
             # A surrogate pair can be split between two deltas.
             if "\ud800" <= text[-1:] <= "\udbff":

@@ -11,10 +11,10 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
-from planner.values import Json
+from planner.values import Json, dumps
 from runs.collector.text import storable
 
 LOST = "\ufffd"
@@ -72,9 +72,19 @@ class Scores:
             return ""
         return "answer" if self.aligned else "unaligned"
 
-    def plain(self) -> Json:
+    def lines(self) -> bytes:
+        """JSON Lines: the pieces, then each one's alternatives, so that a reader parses only those that it shows."""
         figures = {name: getattr(self, name) for name in ("aligned", "skipped", "thinned", "coverage", "mean")}
-        return figures | {"pieces": self.pieces}
+        head = figures | {"pieces": [(*piece[:4], _rival(piece)) for piece in self.pieces]}
+        shortened = (
+            [(text, logprob and round(logprob, 3)) for text, logprob in piece.alternatives] for piece in self.pieces
+        )
+        return b"\n".join(map(dumps, chain([head], shortened)))
+
+
+def _rival(piece: Piece) -> float | None:
+    """The logprob of the likeliest token that was not chosen."""
+    return next((logprob for at, (_, logprob) in enumerate(piece.alternatives) if at != piece.chosen), None)
 
 
 def read(entry: Json) -> Token:

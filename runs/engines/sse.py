@@ -4,12 +4,9 @@ Only CR, LF and CRLF end a line: splitting decoded text would also cut at U+2028
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
-
-class Event(NamedTuple):
-    data: bytes
-    is_error: bool
+# Its data, and whether it is marked as an error.
+Event = tuple[bytes, bool]
 
 
 class Splitter:
@@ -32,15 +29,18 @@ class Splitter:
             self._line.clear()
         self._line += rest
         for line in lines:
-            name, _, value = line.partition(b":")
             if not line:
                 if self._data:
-                    yield Event(b"\n".join(self._data).strip(), self._is_error)
+                    yield b"\n".join(self._data).strip(), self._is_error
                 self._data, self._is_error = [], False
-            elif name in (b"data", b"\xef\xbb\xbfdata", b"error"):
+                continue
+            name, _, value = line.partition(b":")
+            if name in (b"data", b"\xef\xbb\xbfdata"):
                 self._data.append(value)
+            elif name == b"error":
                 # llama.cpp has sent its errors under a field of their own.
-                self._is_error |= name == b"error"
+                self._data.append(value)
+                self._is_error = True
             elif name == b"event":
                 self._is_error = value.strip() == b"error"
 

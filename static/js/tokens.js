@@ -3,8 +3,8 @@ import { request } from "./page.js";
 
 const STRIP_BARS = 240;
 const JUMPS = 3;
-// Long texts are laid out a block at a time, as they scroll into view.
-const BLOCK = 400;
+const BLOCK = 300;
+const nearby = new IntersectionObserver((entries) => entries.forEach((entry) => entry.isIntersecting && entry.target.tint()));
 const popover = document.getElementById("popover");
 let open = null;
 let closing = 0;
@@ -29,10 +29,12 @@ export async function showTokens(column) {
   const host = column.querySelector("[data-view=confidence]");
   if (!host || host.hasChildNodes()) return;
   host.append(make("p", "hint", "Loading…"));
-  const view = await (await request(column.dataset.tokens))?.json();
-  if (!view) return host.replaceChildren();
+  const lines = (await (await request(column.dataset.tokens))?.text())?.split("\n");
+  if (!lines) return host.replaceChildren();
+  // Each piece's alternatives are a line of their own, parsed when they are shown.
+  const view = { ...JSON.parse(lines[0]), alternativesAt: (at) => JSON.parse(lines[at + 1]) };
   const content = () => make("div", "plain", column.querySelector("[data-view=raw]").textContent);
-  if (!view.pieces) return host.replaceChildren(make("p", "hint", `Token probabilities were ${view.why}.`), content());
+  if (!view.pieces?.length) return host.replaceChildren(make("p", "hint", `Token probabilities were ${view.why ?? "not returned"}.`), content());
   document.getElementById("meaning").textContent = `Probabilities are ${view.meaning}. They show the model's certainty, not whether it is right.`;
   const tokens = new Tokens(view, column.dataset.branch, host.dataset.prefill);
   const unaligned = view.aligned ? [] : [content(), make("p", "hint", "The tokens do not spell this text, so they are listed apart.")];
@@ -43,24 +45,43 @@ class Tokens {
   constructor(view, branchUrl, prefill) {
     this.view = view;
     this.branchUrl = view.branches && branchUrl;
-    this.pieces = view.pieces.map(([text, logprob, count, chosen, alternatives], at) => ({ text, logprob, count, chosen, alternatives, at }));
+    this.pieces = view.pieces.map(([text, logprob, count, chosen, rival], at) => ({ text, logprob, count, chosen, rival, at }));
     this.at = -1;
     this.text = make("div", `plain tokens${view.aligned ? "" : " unaligned"}`);
     Object.assign(this.text, { tabIndex: 0, dir: "auto", role: "group", ariaLabel: "Tokens. The arrow keys move through them, and Enter goes to the alternatives." });
-    let block = this.text.appendChild(make("div", "", make("span", "quiet", prefill)));
-    this.spans = this.pieces.map((piece) => {
-      // The space before a word stays untinted, which keeps words apart.
-      const space = view.aligned && /^ \S/.test(piece.text) ? " " : "";
-      const span = Object.assign(make("span", tint(piece), piece.text.slice(space.length)), { piece });
-      block.append(space, span);
-      if (piece.text.endsWith("\n") && block.childNodes.length > BLOCK) block = this.text.appendChild(make("div", ""));
-      return span;
-    });
+    this.spans = [];
+    this.blocks = [];
+    let start = 0;
+    for (const { text, at } of this.pieces) {
+      if (at < this.pieces.length - 1 && !(text.endsWith("\n") && at - start > BLOCK)) continue;
+      this.blocks.push(this.block(start, at + 1, start ? "" : prefill));
+      start = at + 1;
+    }
+    this.text.append(...this.blocks);
+    this.blocks[0].tint();
     const point = (event) => event.target.piece && this.show(event.target.piece.at, event.type === "click");
     this.text.addEventListener("click", point);
     this.text.addEventListener("pointermove", (event) => open?.pinned || event.target.piece?.at === (open === this && this.at) || point(event));
     this.text.addEventListener("pointerleave", closeSoon);
     this.text.addEventListener("keydown", (event) => this.key(event));
+  }
+
+  // Plain text until it is about to be seen: tinting every token of a long answer at once takes seconds.
+  block(start, end, prefill) {
+    const pieces = this.pieces.slice(start, end);
+    const block = Object.assign(make("div", "", prefill + pieces.map((piece) => piece.text).join("")), { end });
+    block.tint = () => {
+      if (this.spans[start]) return;
+      block.replaceChildren(make("span", "quiet", prefill));
+      for (const piece of pieces) {
+        // The space before a word stays untinted, which keeps words apart.
+        const space = this.view.aligned && /^ \S/.test(piece.text) ? " " : "";
+        this.spans[piece.at] = Object.assign(make("span", tint(piece), piece.text.slice(space.length)), { piece });
+        block.append(space, this.spans[piece.at]);
+      }
+    };
+    nearby.observe(block);
+    return block;
   }
 
   key(event) {
@@ -73,6 +94,7 @@ class Tokens {
   }
 
   jump(at) {
+    this.blocks.find((block) => at < block.end).tint();
     this.text.focus({ preventScroll: true });
     this.spans[at].scrollIntoView({ block: "nearest" });
     this.show(at, true);
@@ -97,13 +119,14 @@ class Tokens {
 
   alternatives(piece) {
     if (!piece.count) return [make("p", "hint", "The server gave no probability for this part.")];
-    const rows = piece.alternatives.map(([text, logprob], position) => ({ text, logprob, position }));
+    const others = this.view.alternativesAt(piece.at);
+    const rows = others.map(([text, logprob], position) => ({ text, logprob, position }));
     // For a character made of several tokens, the chosen row stands for all of them.
     const picked = { text: piece.text, logprob: piece.logprob, position: -1 };
     rows.splice(piece.chosen < 0 ? rows.length : piece.chosen, 1, picked);
     rows.sort((one, other) => (other.logprob ?? -1e9) - (one.logprob ?? -1e9));
     const notes = [
-      piece.chosen < 0 && piece.alternatives.length && `The chosen token is not among the ${piece.alternatives.length} most likely.`,
+      piece.chosen < 0 && others.length && `The chosen token is not among the ${others.length} most likely.`,
       piece.count > 1 && `${piece.count} tokens together; the alternatives are for the first.`,
       this.branchUrl && "Pick one to branch from here.",
     ];
@@ -146,10 +169,7 @@ class Tokens {
       thinned && "the server left out tokens for parts of characters",
     ];
     const scored = this.pieces.filter((piece) => piece.logprob !== null);
-    const margin = (piece) => {
-      const rival = piece.alternatives.find(([, logprob], position) => position !== piece.chosen && logprob !== null);
-      return rival ? Math.abs(piece.logprob - rival[1]) : Infinity;
-    };
+    const margin = ({ logprob, rival }) => (rival === null ? Infinity : Math.abs(logprob - rival));
     const lowest = (measure) => scored.map((piece) => [measure(piece), piece]).filter(([value]) => value < Infinity).sort((a, b) => a[0] - b[0]).slice(0, JUMPS).map(([, piece]) => [visible(piece.text.trim() || piece.text), piece.at]);
     const lists = [
       ["Least certain", lowest((piece) => piece.logprob)],

@@ -26,7 +26,15 @@ def words(count):
 
 def event(delta=None, finish=None, index=0, **more):
     choice = {"index": index, "delta": delta or {}, "logprobs": None, "finish_reason": finish} | more
-    return framed({"object": "chat.completion.chunk", "created": 1798896324, "model": "scripted", "choices": [choice]})
+    return framed(
+        {
+            "id": "chatcmpl-scripted",
+            "object": "chat.completion.chunk",
+            "created": 1798896324,
+            "model": "scripted",
+            "choices": [choice],
+        }
+    )
 
 
 def framed(value):

@@ -29,7 +29,7 @@ def inflate():
         }
         if in_batch:
             changes = {Row: {"number": f"number + {rows}", "run_id": f"run_id + {runs}"}} | changes
-        with transaction.atomic(), connection.cursor() as cursor:
+        with connection.constraint_checks_disabled(), transaction.atomic(), connection.cursor() as cursor:
             for model, changed in changes.items():
                 changed["id"] = f"id + {tops[model] * copy}"
                 columns = {

@@ -230,3 +230,16 @@ def test_adding_a_metered_route_asks_for_a_limit_and_keeps_the_typed_key(page, s
         "Bearer sk-typed-once",
         "small",
     )
+
+
+def test_a_long_answer_is_tinted_as_it_is_reached(page, site, engine):
+    entries = [token(f"word{at}" + " \n"[at % 50 == 49], -6 if at == 2900 else -0.01) for at in range(3000)]
+    engine.script = lambda call: call.stream(
+        chunk("".join(one["token"] for one in entries), 0, "stop", entries), usage(3000)
+    )
+    show(page, site, site.run(site.route(engine.url), count=1, max_tokens=3000, logprobs=True))
+    page.get_by_label("Confidence").check()
+    page.get_by_role("button", name="word2900").click()
+    expect(page.locator(".tokens .p3.current")).to_be_in_viewport()
+    page.locator(".answer").evaluate("answer => answer.scrollTop = answer.scrollHeight / 2")
+    page.wait_for_function("() => document.querySelectorAll('.tokens span').length > 1000")

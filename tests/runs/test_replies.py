@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from planner import blobs
 from planner.route import Usage
 from runs.collector import Collector, Expected
 from runs.engines.sse import Splitter
@@ -190,10 +191,15 @@ def test_any_interleaving_and_any_split_give_the_same_candidates(choices, newlin
     cuts = sorted(data.draw(st.lists(st.integers(0, len(raw)), max_size=40)))
     splitter, collector, live = Splitter(), Collector(Expected(len(choices), 100)), [""] * len(choices)
     for start, end in zip([0, *cuts], [*cuts, len(raw)], strict=True):
-        for event in splitter.feed(raw[start:end]):
-            collector.feed(json.loads(event.data))
+        for event, _ in splitter.feed(raw[start:end]):
+            collector.feed(json.loads(event))
         for index, _, text in collector.fresh():
             live[index] += text
     expected = ["".join(pieces) for pieces in choices]
     assert [(one.content, one.state) for one in collector.close().drawn] == [(text, "finished") for text in expected]
     assert live == expected
+
+
+@pytest.mark.parametrize("size", [10, 2**21])
+def test_a_raw_reply_comes_back_as_it_was_packed(size):
+    assert blobs.unpack(memoryview(blobs.pack_tightly(b"BZh" * size))) == b"BZh" * size
