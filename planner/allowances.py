@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 
+from django.db import connection
 from django.db.models import F, Sum
 from django.utils import timezone
 
 from planner.guard import Allowance, Snapshot
 from planner.models import Profile, Route, Tally, Team, User
-from planner.models.spending import Limited
+from planner.models.spending import FIGURES, Limited
 from planner.route import NANO
 
 TallyKey = tuple[date, int, int]
@@ -69,8 +70,17 @@ def snapshot(user: User) -> Snapshot:
 
 def count(changes: dict[TallyKey, Counter[str]]) -> None:
     """Add to the tallies. The caller has the ledger's turn."""
-    for (day, route_id, user_id), change in changes.items():
-        amounts = {name: amount for name, amount in change.items() if amount}
-        tally = Tally.objects.filter(day=day, route_id=route_id, user_id=user_id)
-        if amounts and not tally.update(**{name: F(name) + amount for name, amount in amounts.items()}):
-            Tally.objects.create(day=day, route_id=route_id, user_id=user_id, **amounts)
+    columns = ", ".join(FIGURES)
+    sums = ", ".join(f"{name} = planner_tally.{name} + excluded.{name}" for name in FIGURES)
+    rows = [
+        (str(day), *ids, *(change[name] for name in FIGURES))
+        for (day, *ids), change in changes.items()
+        if any(change.values())
+    ]
+    if rows:
+        with connection.cursor() as cursor:
+            cursor.executemany(
+                f"INSERT INTO planner_tally (day, route_id, user_id, {columns}) VALUES (%s, %s, %s{', %s' * len(FIGURES)}) "
+                f"ON CONFLICT (day, route_id, user_id) DO UPDATE SET {sums}",
+                rows,
+            )

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from functools import cache
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection, connections, models, transaction
 
 from planner.values import dumps, loads
 
+Model = TypeVar("Model", bound=models.Model)
 LEDGER_LOCK = 0x4C696E65
 ROWS_A_STATEMENT = 256
 # The database is away or the connection is lost. Nothing is wrong with the write itself.
@@ -39,6 +40,24 @@ def scrub() -> None:
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
             cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def load_all(model: type[Model], column: str, ids: Iterable[int | None], without: tuple[str, ...] = ()) -> list[Model]:
+    """The rows whose column is among the ids. Compiling such a query costs the ORM more than running it."""
+    wanted = [one for one in ids if one is not None]
+    if not wanted:
+        return []
+    return list(
+        model._base_manager.raw(
+            f"{_select(model, without)} WHERE {column} IN ({', '.join(['%s'] * len(wanted))})", wanted
+        )
+    )
+
+
+@cache
+def _select(model: Any, without: tuple[str, ...]) -> str:
+    columns = (f'"{field.column}"' for field in model._meta.fields if field.name not in without)
+    return f"SELECT {', '.join(columns)} FROM {model._meta.db_table}"
 
 
 def save_all(rows: Sequence[models.Model], names: Sequence[str]) -> None:

@@ -92,7 +92,7 @@ def billed_usage(attempt: Attempt, input_tokens: int | None, output_tokens: int 
 def reconcile(user: User, billed: dict[int, Usage | None]) -> int:
     """Settle attempts by what the provider's console shows: their usage, or None for not billed."""
     with turn(), open_books() as books:
-        attempts = books.attempts(Attempt.objects.holding().filter(pk__in=billed))
+        attempts = books.attempts(Attempt.objects.holding().filter(pk__in=billed).ids())
         for attempt in attempts:
             require_manager(user, attempt.run.owner_id)
             usage = billed[attempt.pk]

@@ -10,11 +10,11 @@ from django.utils import timezone
 
 from planner import allowances
 from planner.contracts.failures import Failure
-from planner.db import create_all, save_all
+from planner.db import create_all, load_all, save_all
 from planner.route import Usage
 from runs.collector.collector import state_after
 from runs.models import Attempt, Batch, Candidate, Decision, Outcome, Run
-from runs.models.attempts import Attempts
+from runs.models.attempts import EVIDENCE
 
 TOTALS = ("used", "held", "cost", "held_money")
 RUN_FIELDS = (
@@ -58,7 +58,7 @@ class Books:
 
     def batch(self, batch_id: int) -> Batch:
         if batch_id not in self.batches:
-            self.batches[batch_id] = Batch.objects.get(pk=batch_id)
+            (self.batches[batch_id],) = load_all(Batch, "id", [batch_id])
         return self.batches[batch_id]
 
     def hold(self, batch: Batch, day: date, route_id: int, tokens: int, money: int) -> None:
@@ -79,20 +79,19 @@ class Books:
             batch.pause(f"{batch.failures_in_a_row} requests failed in a row. The last: {failure.sentence}")
 
     def load_runs(self, ids: Iterable[int], with_plans: bool = False) -> None:
-        if missing := set(ids) - self.runs.keys():
-            heavy = ["selection", "warnings"] if with_plans else ["selection", "warnings", "frozen_plan"]
-            self.runs |= Run.objects.defer(*heavy).in_bulk(missing)
+        heavy = ("selection", "warnings") if with_plans else ("selection", "warnings", "frozen_plan")
+        self.runs |= {run.pk: run for run in load_all(Run, "id", set(ids) - self.runs.keys(), heavy)}
 
-    def attempts(self, query: Attempts, with_plans: bool = False) -> list[Attempt]:
-        """Load attempts to change. One that is already here comes back as it stands now."""
-        found = list(query.light())
+    def attempts(self, ids: Iterable[int], with_plans: bool = False) -> list[Attempt]:
+        """Load attempts to change, in order of id. One that is already here comes back as it stands now."""
+        found = sorted(load_all(Attempt, "id", ids, EVIDENCE), key=lambda attempt: attempt.pk)
         self.load_runs((attempt.run_id for attempt in found), with_plans)
         for attempt in found:
             attempt.run = self.runs[attempt.run_id]
         return [self._tracked.setdefault(attempt.pk, (attempt, attempt.figures()))[0] for attempt in found]
 
     def pending(self, run: Run) -> list[Attempt]:
-        stored = self.attempts(Attempt.objects.filter(run=run, outcome=Outcome.PENDING).order_by("pk"))
+        stored = self.attempts(Attempt.objects.filter(run=run, outcome=Outcome.PENDING).ids())
         mine = [*stored, *(attempt for attempt in self._new if attempt.run_id == run.pk)]
         return [attempt for attempt in mine if attempt.outcome == Outcome.PENDING]
 

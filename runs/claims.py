@@ -1,6 +1,7 @@
 """Take room on a route and commit attempts as `sent`, before their requests leave."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
@@ -10,7 +11,7 @@ from django.utils import timezone
 from planner import blobs, vault
 from planner.contracts.base import Draw
 from planner.contracts.failures import Failure
-from planner.db import save_all
+from planner.db import load_all, save_all
 from planner.models import Route
 from planner.route import RouteSpec
 from planner.values import dumps
@@ -63,7 +64,8 @@ def claim(asked: Claim) -> Claimed:
         (route, in_batch): count
         for route, in_batch, count in open_.values_list("route", "in_batch").annotate(Count("pk"))
     }
-    batches = list(Batch.objects.filter(status__in=DRAWING, cancelled_at=None).order_by("turn_at"))
+    drawing = Batch.objects.filter(status__in=DRAWING, cancelled_at=None).values_list("pk", flat=True)
+    batches = sorted(load_all(Batch, "id", drawing), key=lambda batch: batch.turn_at)
     if not pending and not batches:
         return Claimed()
     due = open_.filter(due_at__lte=timezone.now()).order_by("due_at", "pk")
@@ -72,7 +74,7 @@ def claim(asked: Claim) -> Claimed:
         # Single runs first, on every route, so that none waits behind a batch.
         for route, in_batch in sorted(pending, key=lambda one: one[1]):
             if room := desk.room(route):
-                found = books.attempts(due.filter(route=route, in_batch=in_batch)[:room], with_plans=True)
+                found = books.attempts(due.filter(route=route, in_batch=in_batch)[:room].ids(), with_plans=True)
                 desk.send(found)
                 pending[route, in_batch] -= len(found)
         stored = {attempt.pk for attempt, _ in desk.sent}
@@ -103,10 +105,13 @@ class Desk:
         self.ended = False
         self.bytes = 0
         self._books, self._worker, self._capacity = books, asked.worker, dict(asked.capacity)
-        self._routes = Route.objects.in_bulk(route_ids)
+        self._routes = {route.pk: route for route in load_all(Route, "id", route_ids)}
         in_flight = dict(Attempt.objects.filter(outcome=Outcome.SENT).values_list("route").annotate(Count("pk")))
         self._room = {pk: _room(route, in_flight.get(pk, 0)) for pk, route in self._routes.items()}
-        self._credentials = {pk: vault.unseal(route.sealed) for pk, route in self._routes.items() if not route.key_lost}
+        self._credentials = {}
+        for pk, route in self._routes.items():
+            with suppress(vault.KeyLost):
+                self._credentials[pk] = vault.unseal(route.sealed)
 
     def room(self, route_id: int) -> int:
         capacity = self._capacity.get(self._routes[route_id].contract.engine, 0) if self.bytes < MOST_BYTES else 0

@@ -12,7 +12,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from planner.contracts.failures import Failure
-from planner.db import save_all, turn
+from planner.db import load_all, save_all, turn
 from planner.guard.resolve import judge_plan
 from planner.plan import Plan
 from planner.selection.entry import Entry
@@ -25,6 +25,7 @@ from runs.batches.scoring import ROW_FIELDS, Graded, enter
 from runs.books import Books, open_books
 from runs.dispatch import dispatch
 from runs.models import Attempt, Batch, Candidate, Decision, Outcome, Row, Run, Status
+from runs.models.attempts import EVIDENCE
 from runs.models.runs import Result
 from runs.probing.findings import advance
 
@@ -66,11 +67,11 @@ class Step:
 
 
 def read(run_ids: list[int]) -> list[Case]:
-    cases = {run.pk: Case(run, []) for run in Run.objects.filter(pk__in=run_ids)}
-    for candidate in Candidate.objects.filter(run__in=cases).defer("reasoning", "notes").order_by("index"):
+    cases = {run.pk: Case(run, []) for run in load_all(Run, "id", run_ids)}
+    for candidate in load_all(Candidate, "run_id", cases, ("reasoning", "notes", "tokens", "alternatives")):
         cases[candidate.run_id].candidates.append(candidate)
-    others = Attempt.objects.light().filter(run__in=cases).exclude(judging=None, due_at__isnull=False)
-    for attempt in others.order_by("pk"):
+    others = Attempt.objects.filter(run__in=cases).exclude(judging=None, due_at__isnull=False).ids()
+    for attempt in sorted(load_all(Attempt, "id", others, EVIDENCE), key=lambda attempt: attempt.pk):
         case = cases[attempt.run_id]
         if attempt.judging:
             case.judges.append(attempt)
@@ -89,10 +90,12 @@ def read(run_ids: list[int]) -> list[Case]:
             "run", "input_tokens"
         ):
             cases[pk].shared_input += tokens or 0
-    if batches := Batch.objects.exclude(policy=None).in_bulk({case.run.batch_id for case in in_batches}):
+    if batches := {
+        one.pk: one for one in load_all(Batch, "id", {case.run.batch_id for case in in_batches}) if one.policy
+    }:
         rows = Row.objects.in_bulk([case.run.row_id for case in in_batches])
         for case in in_batches:
-            if batch := batches.get(case.run.batch_id):
+            if batch := batches.get(case.run.batch_id or 0):
                 case.new_policy = batch.plan_for(rows[case.run.row_id]).selection
     return [cases[pk] for pk in run_ids]
 
@@ -174,7 +177,7 @@ def apply(steps: list[Step]) -> None:
     with open_books() as books:
         current = dict(Run.objects.filter(pk__in=[step.case.run.pk for step in steps]).values_list("pk", "revision"))
         steps = [step for step in steps if current.pop(step.case.run.pk, None) == step.case.run.revision]
-        rows = Row.objects.defer("cells").in_bulk({step.case.run.row_id for step in steps} - {None})
+        rows = {row.pk: row for row in load_all(Row, "id", {step.case.run.row_id for step in steps}, ("cells",))}
         for step in steps:
             run = books.runs[step.case.run.pk] = step.case.run
             run.due_at = None
@@ -182,7 +185,7 @@ def apply(steps: list[Step]) -> None:
             for trial, choice in step.trials.items():
                 Decision.objects.filter(pk=trial).update(choice=plain(choice))
             # A row waits for its latest draw, or, while its batch is selected again, for the run that it shows.
-            row = rows.get(run.row_id)
+            row = rows.get(run.row_id or 0)
             awaited = (
                 row
                 and row.state == Row.State.DRAWING
@@ -215,7 +218,7 @@ def plain(choice: Choice) -> Json:
 
 
 def _call(books: Books, step: Step) -> None:
-    for attempt in books.attempts(Attempt.objects.filter(pk__in=step.call)) if step.call else ():
+    for attempt in books.attempts(step.call):
         attempt.due_at = timezone.now()
         if asked := step.call[attempt.pk]:
             attempt.judging = attempt.judging | {"plan": asked.plain()}

@@ -21,26 +21,24 @@ def evidence(attempt: Attempt) -> Json:
 
 def token_view(run: Run, candidate: Candidate) -> Json:
     """Each piece is [text, logprob, tokens, place of the chosen among the alternatives, alternatives]."""
-    view, alternatives = token_lines(run, candidate)
-    for piece, line in zip(view["pieces"] or [], alternatives.split(b"\n"), strict=False):
+    view = token_outline(run, candidate)
+    for piece, line in zip(view["pieces"] or [], blobs.unpack(candidate.alternatives).split(b"\n"), strict=False):
         piece[4] = loads(line)
     return view
 
 
-def token_lines(run: Run, candidate: Candidate) -> tuple[Json, bytes]:
-    """The view without its alternatives, and those as they are stored: a line for each piece."""
+def token_outline(run: Run, candidate: Candidate) -> Json:
+    """As `token_view`, with only the best rival's logprob in place of the alternatives."""
     if not candidate.tokens:
-        return {"pieces": None, "why": "not returned" if run.plan.logprobs else "not asked for"}, b""
+        return {"pieces": None, "why": "not returned" if run.plan.logprobs else "not asked for"}
     contract = CONTRACTS[run.spec.kind]
-    head, _, alternatives = blobs.unpack(candidate.tokens).partition(b"\n")
-    view: Json = loads(head)
-    view |= {
+    view: Json = loads(blobs.unpack(candidate.tokens))
+    return view | {
         "meaning": contract.logprob_meaning,
         "perplexity": None if view["mean"] is None else perplexity(view["mean"]),
         "weakest_field": _weakest_field(run.plan.prefill or "", view["pieces"]) if view["aligned"] else None,
         "branches": view["aligned"] and contract.takes_prefill,
     }
-    return view, alternatives
 
 
 def _weakest_field(prefill: str, pieces: list[list]) -> Json | None:

@@ -33,7 +33,7 @@ class Receipt:
     headers: dict[str, str] | None = None
     raw: bytes | None = None
     # Compressed token probabilities, by position in the reply.
-    tokens: dict[int, bytes] | None = None
+    tokens: dict[int, dict[str, bytes]] | None = None
     first_token_ms: int | None = None
     total_ms: int | None = None
     retry_after: float | None = None
@@ -52,7 +52,14 @@ class Receipt:
             exchange.status,
             {name: masker.error(storable(value))[:200] for name, value in exchange.headers.items()},
             blobs.pack_tightly(masker.raw(bytes(exchange.raw), reply.failure is not None)) if exchange.raw else None,
-            {at: blobs.pack_tightly(one.scores.lines()) for at, one in enumerate(reply.drawn) if one.scores},
+            {
+                at: {
+                    "tokens": blobs.pack(one.scores.head()),
+                    "alternatives": blobs.pack_tightly(one.scores.alternatives()),
+                }
+                for at, one in enumerate(reply.drawn)
+                if one.scores
+            },
             since_start(exchange.first_token) if exchange.first_token else None,
             since_start(ended or time.monotonic()),
             exchange.retry_after,
@@ -72,7 +79,7 @@ def store(receipts: list[Receipt]) -> list[Stored]:
     backoffs, stored = {}, []
     with open_books() as books:
         ids = [receipt.attempt for receipt in receipts]
-        attempts = {attempt.pk: attempt for attempt in books.attempts(Attempt.objects.filter(pk__in=ids))}
+        attempts = {attempt.pk: attempt for attempt in books.attempts(ids)}
         for receipt in receipts:
             attempt = attempts[receipt.attempt]
             if attempt.outcome == Outcome.SENT or attempt.swept:
@@ -132,7 +139,7 @@ def record(books: Books, attempt: Attempt, receipt: Receipt) -> float | None:
         return None
     run.engine = run.engine | reply.engine
     for at, (slot, drawn) in enumerate(zip(attempt.slots, reply.drawn, strict=True)):
-        candidate = books.put(_candidate(attempt, slot, drawn, (receipt.tokens or {}).get(at)))
+        candidate = books.put(_candidate(attempt, slot, drawn, (receipt.tokens or {}).get(at, {})))
         if failure and reply.failure and drawn.defect == reply.failure.sentence:
             candidate.defect = failure.sentence
     if failure and failure.stops_siblings:
@@ -188,7 +195,7 @@ def _next_try(attempt: Attempt, backoff: float) -> Attempt:
     )
 
 
-def _candidate(attempt: Attempt, slot: int, drawn: Drawn, tokens: bytes | None) -> Candidate:
+def _candidate(attempt: Attempt, slot: int, drawn: Drawn, tokens: dict[str, bytes]) -> Candidate:
     fields = {name: value for name, value in vars(drawn).items() if name != "scores"}
     scores = {"mean_logprob": drawn.scores.mean, "scored_span": drawn.scores.span} if drawn.scores else {}
-    return Candidate(run_id=attempt.run_id, index=slot, tokens=tokens, **fields, **scores)
+    return Candidate(run_id=attempt.run_id, index=slot, **tokens, **fields, **scores)

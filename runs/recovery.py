@@ -48,7 +48,7 @@ def sweep(asked: Sweep) -> list[int]:
     in_flight = Attempt.objects.filter(Q(worker=asked.worker) | ~Q(worker__in=alive), outcome=Outcome.SENT)
     stranded = set(in_flight.values_list("pk", flat=True)) - asked.flying
     with open_books() as books:
-        for attempt in books.attempts(Attempt.objects.filter(pk__in=stranded)):
+        for attempt in books.attempts(stranded):
             if attempt.worker == asked.worker:
                 # Its claim was committed, but word of that never reached this worker.
                 reply = Collector(Expected(len(attempt.slots) or 1, 1)).close(NEVER_LEFT)

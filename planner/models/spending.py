@@ -1,6 +1,19 @@
 from django.core.validators import MinValueValidator
 from django.db import models
 
+FIGURES = (
+    "used",
+    "held",
+    "cost",
+    "held_money",
+    "unpriced",
+    "input_tokens",
+    "requests",
+    "failures",
+    "answers",
+    "answer_ms",
+)
+
 
 class Limited(models.Model):
     """Something with a monthly allowance. Null is no limit."""

@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import NamedTuple
 
 from planner.values import Json, dumps
@@ -72,14 +72,15 @@ class Scores:
             return ""
         return "answer" if self.aligned else "unaligned"
 
-    def lines(self) -> bytes:
-        """JSON Lines: the pieces, then each one's alternatives, so that a reader parses only those that it shows."""
+    def head(self) -> bytes:
+        """JSON of all but the alternatives, which are twenty times the size and needed only one at a time."""
         figures = {name: getattr(self, name) for name in ("aligned", "skipped", "thinned", "coverage", "mean")}
-        head = figures | {"pieces": [(*piece[:4], _rival(piece)) for piece in self.pieces]}
-        shortened = (
-            [(text, logprob and round(logprob, 3)) for text, logprob in piece.alternatives] for piece in self.pieces
-        )
-        return b"\n".join(map(dumps, chain([head], shortened)))
+        return dumps(figures | {"pieces": [(*piece[:4], _rival(piece)) for piece in self.pieces]})
+
+    def alternatives(self) -> bytes:
+        """A line of JSON for each piece."""
+        lists = ([(text, logprob and round(logprob, 3)) for text, logprob in one.alternatives] for one in self.pieces)
+        return b"\n".join(map(dumps, lists))
 
 
 def _rival(piece: Piece) -> float | None:

@@ -10,6 +10,8 @@ from planner.plan import Plan
 from planner.route import RouteSpec
 from runs.models.runs import Run
 
+EVIDENCE = ("request", "reply")
+
 
 class Outcome(models.TextChoices):
     PENDING = "pending"
@@ -24,7 +26,10 @@ class Outcome(models.TextChoices):
 
 class Attempts(models.QuerySet["Attempt"]):
     def light(self) -> "Attempts":
-        return self.defer("request", "reply")
+        return self.defer(*EVIDENCE)
+
+    def ids(self) -> list[int]:
+        return list(self.values_list("pk", flat=True))
 
     def holding(self) -> "Attempts":
         """Ended, and still holding budget that only a person can settle."""

@@ -138,7 +138,7 @@ class Run(Frozen):
 
 class Light(models.Manager["Candidate"]):
     def get_queryset(self) -> models.QuerySet["Candidate"]:
-        return super().get_queryset().defer("tokens")
+        return super().get_queryset().defer("tokens", "alternatives")
 
 
 class Candidate(models.Model):
@@ -160,6 +160,7 @@ class Candidate(models.Model):
     reasoning = models.TextField(blank=True)
     # Compressed JSON of the token probabilities.
     tokens = models.BinaryField(null=True)
+    alternatives = models.BinaryField(null=True)
 
     objects = Light()
 

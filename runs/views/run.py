@@ -14,7 +14,7 @@ from planner.models import Route
 from planner.people import person
 from planner.values import Json, dumps
 from runs import diff, exports, history
-from runs.evidence import evidence, token_lines
+from runs.evidence import evidence, token_outline
 from runs.live import READER, Viewer
 from runs.models import Attempt, Candidate, Run
 from runs.report import Column, Report
@@ -122,8 +122,11 @@ def _exists_then_let_go(pk: int) -> None:
 
 
 def tokens(request: HttpRequest, pk: int, index: int) -> HttpResponse:
-    view, alternatives = token_lines(with_text(pk), get_object_or_404(Candidate, run=find(pk), index=index))
-    return HttpResponse(dumps(view) + b"\n" + alternatives, content_type="application/jsonl")
+    run = with_text(pk)
+    candidate = get_object_or_404(Candidate, run=run, index=index)
+    if "alternatives" in request.GET:
+        return HttpResponse(blobs.unpack(candidate.alternatives), content_type="application/jsonl")
+    return HttpResponse(dumps(token_outline(run, candidate)), content_type="application/json")
 
 
 def compare(request: HttpRequest, pk: int) -> HttpResponse:

@@ -11,23 +11,12 @@ from django.utils import timezone
 
 from planner.filters import compact, millis
 from planner.models import Route, Tally, User
+from planner.models.spending import FIGURES
 from planner.route import dollars
 from planner.values import Json
 from runs.views.run import number
 
 PERIODS = (7, 30, 90, 365)
-FIGURES = (
-    "used",
-    "held",
-    "cost",
-    "held_money",
-    "unpriced",
-    "input_tokens",
-    "requests",
-    "failures",
-    "answers",
-    "answer_ms",
-)
 
 
 @dataclass

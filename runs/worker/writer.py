@@ -21,8 +21,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 # Keeps one transaction short enough for pages to get their turn.
 LARGEST_GROUP = 256
-LINGER = 0.002
-LONGEST_LINGER = 0.02
+LINGER = 0.003
+LONGEST_LINGER = 0.05
 RETRY_SECONDS = 0.5
 
 

@@ -29,14 +29,17 @@ export async function showTokens(column) {
   const host = column.querySelector("[data-view=confidence]");
   if (!host || host.hasChildNodes()) return;
   host.append(make("p", "hint", "Loading…"));
-  const lines = (await (await request(column.dataset.tokens))?.text())?.split("\n");
-  if (!lines) return host.replaceChildren();
-  // Each piece's alternatives are a line of their own, parsed when they are shown.
-  const view = { ...JSON.parse(lines[0]), alternativesAt: (at) => JSON.parse(lines[at + 1]) };
+  const view = await (await request(column.dataset.tokens))?.json();
+  if (!view) return host.replaceChildren();
   const content = () => make("div", "plain", column.querySelector("[data-view=raw]").textContent);
   if (!view.pieces?.length) return host.replaceChildren(make("p", "hint", `Token probabilities were ${view.why ?? "not returned"}.`), content());
   document.getElementById("meaning").textContent = `Probabilities are ${view.meaning}. They show the model's certainty, not whether it is right.`;
   const tokens = new Tokens(view, column.dataset.branch, host.dataset.prefill);
+  // The alternatives are most of the data, so the text does not wait for them. Each line is parsed when it is shown.
+  setTimeout(async () => {
+    tokens.lines = (await (await request(`${column.dataset.tokens}?alternatives`))?.text())?.split("\n");
+    if (open === tokens) tokens.show(tokens.at, tokens.pinned);
+  }, view.pieces.length > BLOCK ? 300 : 0);
   const unaligned = view.aligned ? [] : [content(), make("p", "hint", "The tokens do not spell this text, so they are listed apart.")];
   host.replaceChildren(tokens.strip(), make("div", "summary", ...tokens.summary()), ...unaligned, tokens.text);
 }
@@ -119,7 +122,8 @@ class Tokens {
 
   alternatives(piece) {
     if (!piece.count) return [make("p", "hint", "The server gave no probability for this part.")];
-    const others = this.view.alternativesAt(piece.at);
+    if (!this.lines) return [make("p", "hint", `${percent(piece.logprob)}. Loading the alternatives…`)];
+    const others = JSON.parse(this.lines[piece.at]);
     const rows = others.map(([text, logprob], position) => ({ text, logprob, position }));
     // For a character made of several tokens, the chosen row stands for all of them.
     const picked = { text: piece.text, logprob: piece.logprob, position: -1 };

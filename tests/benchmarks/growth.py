@@ -18,10 +18,11 @@ PAGES = {
     "Search, a word in every run": "/runs?q=priority",
     "Search, a rare word": f"/runs?q={WORDS[2000]}",
     "Search, no match": "/runs?q=zzzzzz",
-    "Filter by member": "/runs?member=member3",
+    "Filter by member": "/runs?member=admin",
     "Filter by status, no match": "/runs?status=failed",
     "Filter by result, no match": "/runs?result=none",
-    "Filter by date": f"/runs?until={date.today() - timedelta(days=50)}",
+    "Filter by date": f"/runs?since={date.today() - timedelta(days=200)}&until={date.today()}",
+    "Filter by date, long ago": f"/runs?until={date.today() - timedelta(days=50)}",
     "Batch": "/batches/1",
     "Batch, filtered": "/batches/1?filter=disagreement&after=2000",
     "Usage": "/usage",
@@ -33,6 +34,10 @@ def history():
         with rig(postgres=name == "PostgreSQL") as bench:
             site, admin = bench.site, admin_of(bench.site)
             bench.finish_batch(bench.start_batch(bench.route("instant"), 2500, stream=False))
+            # So that the history has a full page at both sizes.
+            singles = bench.route("instant")
+            for _ in range(60):
+                site.run(singles, count=1)
             unindexed = ("shell", "-v0", "-c", "print(Run.objects.filter(indexed=False).count())")
             until(lambda site=site, command=unindexed: site.command(*command).stdout == "0\n")
 

@@ -15,7 +15,7 @@ from runs.models import Attempt, Batch, Candidate, Row, Run
 
 def inflate():
     tops = {model: model.objects.aggregate(top=Max("pk"))["top"] for model in (Run, Row, Attempt, Candidate)}
-    members, tally = [User.objects.create(username=f"member{number}") for number in range(20)], Tally.objects.get()
+    members, tally = [User.objects.create(username=f"member{number}") for number in range(20)], Tally.objects.first()
     Run.objects.update(created_at=timezone.now() - timedelta(days=100))
     for copy in range(1, 100):
         runs, rows, in_batch = tops[Run] * copy, tops[Row] * copy, copy % 2

@@ -133,6 +133,7 @@ def large_run():
 
         say("Run page, 4 × 8,192 tokens × 20 alternatives: readable", ms(thrice(lambda: seconds(readable))))
         say("  token view", ms(thrice(tinted)))
+        page.wait_for_load_state("networkidle")
         hover = """async (at) => {
           const started = performance.now();
           document.querySelectorAll(".tokens span")[at].dispatchEvent(new PointerEvent("pointermove", { bubbles: true }));
