@@ -24,7 +24,7 @@ def main() -> None:
         print(HELP)
         return
     # Django has a `check` too, which takes only options.
-    if sys.argv[1] == "run" or (sys.argv[1] == "check" and sys.argv[2:3] not in ([], ["--deploy"])):
+    if sys.argv[1] == "run" or (sys.argv[1] == "check" and sys.argv[2:] and "--deploy" not in sys.argv):
         from lineup import client
 
         client.main(sys.argv[1:])

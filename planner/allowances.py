@@ -80,7 +80,8 @@ def count(changes: dict[TallyKey, Counter[str]]) -> None:
     if rows:
         with connection.cursor() as cursor:
             cursor.executemany(
-                f"INSERT INTO planner_tally (day, route_id, user_id, {columns}) VALUES (%s, %s, %s{', %s' * len(FIGURES)}) "
+                f"INSERT INTO planner_tally (day, route_id, user_id, {columns}) "
+                f"VALUES (%s, %s, %s{', %s' * len(FIGURES)}) "
                 f"ON CONFLICT (day, route_id, user_id) DO UPDATE SET {sums}",
                 rows,
             )

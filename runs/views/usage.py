@@ -68,7 +68,10 @@ def page(request: HttpRequest) -> HttpResponse:
             ),
             _chart("Mean time to a whole reply", millis(total.latency), series, lambda row: row.latency or 0, millis),
         ],
-        "tables": {"Route": _grouped(tallies, "route__name"), "Member": _grouped(tallies, "user__username")},
+        "tables": [
+            _table("Route", _grouped(tallies, "route__name")),
+            _table("Member", _grouped(tallies, "user__username")),
+        ],
         "periods": PERIODS,
         "days": days,
         "start": start,
@@ -82,6 +85,15 @@ def page(request: HttpRequest) -> HttpResponse:
 def _grouped(tallies: QuerySet[Tally], by: str) -> list[Totals]:
     rows = tallies.values_list(by).annotate(*(Sum(name) for name in FIGURES)).order_by(by)
     return [Totals(label, *map(int, figures)) for label, *figures in rows]
+
+
+def _table(name: str, rows: list[Totals]) -> Json:
+    charted = ("used", "cost", "failures", "latency")
+    return {
+        "name": name,
+        "rows": rows,
+        "most": {figure: max((getattr(row, figure) or 0 for row in rows), default=0) for figure in charted},
+    }
 
 
 def _chart(

@@ -87,7 +87,7 @@ def test_a_late_receipt_overrules_a_person_only_with_usage(user, failure, used):
 def test_a_run_keeps_its_candidates_when_selection_fails(user, monkeypatch):
     run, attempt = sent(user)
     receipts.store([receipt(attempt)])
-    monkeypatch.setattr(conclusion, "select", lambda *_: 1 / 0)
+    monkeypatch.setattr("runs.conclusion.deciding.select", lambda *_: 1 / 0)
     conclusion.conclude([run.pk])
     run.refresh_from_db()
     assert (run.status, run.candidates.get().content) == ("complete", "a") and "Selection failed" in run.selection[

@@ -83,7 +83,7 @@ def test_pause_resume_cancel_and_a_single_run_goes_first(either, engine):
     either.api.post(f"batches/{other}/cancel")
     assert either.api.post(f"batches/{batch}/pause").json()["status"] == "paused"
     cancelled = ended(either, other)
-    until(lambda: not engine.active)
+    until(lambda: not either.api.get(f"runs?batch={batch}&status=running").json()["items"])
     seen = len(engine.calls)
     either.run(route)
     assert len(engine.calls) == seen + 1

@@ -136,10 +136,10 @@ def test_usage_above_the_reservation_is_charged_and_flagged(site, engine):
 
 
 def test_a_rate_limit_backs_off_as_asked_without_holding_room(site, engine):
-    engine.script = lambda call: call.answer() if call.number else call.respond(429, {}, retry_after=1)
-    run = site.run(site.route(engine.url, "zai", max_concurrency=1), count=2, timeout_seconds=0.9)
+    engine.script = lambda call: call.answer() if call.number else call.respond(429, {}, retry_after=3)
+    run = site.run(site.route(engine.url, "zai", max_concurrency=1), count=2, timeout_seconds=2.9)
     assert (run["status"], outcomes(run), budget(run)) == ("complete", ["refused", "answered", "answered"], (200, 6, 0))
-    assert engine.calls[2].id == run["candidates"][0]["attempt"] and engine.calls[2].at - engine.calls[0].at >= 1
+    assert engine.calls[2].id == run["candidates"][0]["attempt"] and engine.calls[2].at - engine.calls[0].at >= 3
 
 
 def test_failed_connections_are_tried_a_bounded_number_of_times(site):

@@ -193,7 +193,7 @@ def test_a_key_is_nowhere_even_when_the_provider_echoes_it(install, engine):
         admin.get(url).text
         for url in (f"/{receipt}", f"/{receipt}/reply", f"/runs/{run['id']}", f"/routes/{route}", "/team/audit")
     ]
-    seen += [site.api.get(url).text for url in (receipt, "routes")] + [site.output()]
+    seen += [site.api.get(url).text for url in (receipt, "routes", f"runs/{run['id']}/export")] + [site.output()]
     seen += [path.read_bytes().decode("latin-1") for path in (site.folder / "data").iterdir()]
     assert "[secret]" in seen[1] and not any(KEY in text or HEADER in text for text in seen)
     assert {path.stat().st_mode & 0o077 for path in [site.folder / "data", *(site.folder / "data").iterdir()]} == {0}
