@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 from django.db import connection
 from django.db.models import F, Sum
@@ -72,7 +73,7 @@ def count(changes: dict[TallyKey, Counter[str]]) -> None:
     """Add to the tallies. The caller has the ledger's turn."""
     columns = ", ".join(FIGURES)
     sums = ", ".join(f"{name} = planner_tally.{name} + excluded.{name}" for name in FIGURES)
-    rows = [
+    rows: list[tuple[Any, ...]] = [
         (str(day), *ids, *(change[name] for name in FIGURES))
         for (day, *ids), change in changes.items()
         if any(change.values())
