@@ -1,9 +1,10 @@
 """The local route's generation against stock `generate`, on the same model in the same process."""
 
 import threading
+from statistics import median
 
 from tests.benchmarks.engine import words
-from tests.benchmarks.rig import say, seconds, thrice
+from tests.benchmarks.rig import say, seconds
 from tests.support.processes import SMALL_MODEL
 
 
@@ -36,7 +37,9 @@ def generation():
             torch.manual_seed(1)
             rows["stock"] = loaded.model.generate(prompt, attention_mask=torch.ones_like(prompt), **settings).tolist()
 
-        theirs, mine = thrice(lambda: seconds(stock)), thrice(lambda: seconds(ours))
+        # In turns, so that a slow minute falls on both alike.
+        rounds = [(seconds(stock), seconds(ours)) for _ in range(3 if size > 100 else 7)]
+        theirs, mine = map(median, zip(*rounds, strict=True))
         same = "the same tokens" if rows["ours"] == rows["stock"] else "OTHER TOKENS"
         say(
             f"Local route, 4 × 32 after {size:,} prompt tokens",

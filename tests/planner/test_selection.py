@@ -36,7 +36,7 @@ def calling(name, arguments):
         ({"type": "json", "strict": True}, '```json\n{"a": 1}\n```', False, "strict", "```"),
         ({"type": "json"}, '{"a": 1,\n oops}', False, "line 2, column 2", "o"),
         ({"type": "json"}, '{"a": NaN}', False, "does not allow", "{"),
-        ({"type": "json"}, "[" * 5000, False, "nested", "["),
+        ({"type": "json"}, "[" * 5000 + "]" * 5000, False, "nested", "["),
         (PRIORITY, '{"tags": ["high"]}', True, "matches", None),
         (PRIORITY, '```\n{"x": {"tags": "}"}, "tags": ["high", "mid"]}\n```', False, "tags.1", '"mid"'),
         ({"type": "contains", "phrases": ["Roll back", "春天"]}, "roll\nback 在春天", True, "contains", None),
