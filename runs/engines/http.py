@@ -138,7 +138,8 @@ class Reader:
             wait = 1 if self.collector.done else self.job.patience[1]
             limit = min(self.deadline, self.now() + wait)
             # Moving a timer costs more than reading a token, so it is moved only by a hundredth of the wait or more.
-            if abs(limit - (self.clock.when() or 0)) > min(wait / 100, 1):
+            least = 0 if limit == self.deadline else min(wait / 100, 1)
+            if abs(limit - (self.clock.when() or 0)) > least:
                 self.clock.reschedule(limit)
 
     def timed_out(self) -> Failure:
