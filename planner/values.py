@@ -65,6 +65,11 @@ def digest(text: str | bytes) -> str:
     return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()
 
 
+def whole(text: str | None, default: int = 0) -> int:
+    """An id or a position from an address or a hidden input, where anything else counts as absent."""
+    return int(text) if text and text.isdecimal() and len(text) < 19 else default
+
+
 def plural(count: int, noun: str, many: str = "") -> str:
     return f"{count:,} {noun if count == 1 else many or noun + 's'}"
 

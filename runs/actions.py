@@ -6,7 +6,7 @@ from django.utils import timezone
 from planner import allowances
 from planner.contracts.failures import Failure
 from planner.db import turn
-from planner.guard import review_policy
+from planner.guard import Review, review_policy
 from planner.guard.features import cap_problems, probe_problems
 from planner.guard.reservation import Share, draw_share, judge_share
 from planner.models import User
@@ -122,10 +122,14 @@ def override(user: User, run: Run, index: int | None, note: str, blind: bool = F
     conclusion.conclude([run.pk] if run.batch_id else [])
 
 
+def review_trial(user: User, run: Run, raw: object) -> Review:
+    return review_policy(raw, run.plan.but(count=run.count), allowances.snapshot(user))
+
+
 def try_policy(user: User, run: Run, raw: object) -> Decision:
     """Select again from the same candidates. Only a judge costs anything, and it is reserved like any attempt."""
     _require_finished(run)
-    found = review_policy(raw, run.plan.but(count=run.count), allowances.snapshot(user))
+    found = review_trial(user, run, raw)
     if not found.valid or not found.plan:
         raise Refused(found.problems)
     policy = found.plan.selection

@@ -8,7 +8,7 @@ from planner.contracts import CONTRACTS
 from planner.selection.json_text import dotted, leaves, parse
 from planner.selection.rankers.model_scores import perplexity
 from planner.values import Json, loads
-from runs.models import Attempt, Candidate, Run
+from runs.models import Attempt, Candidate
 
 
 def evidence(attempt: Attempt) -> Json:
@@ -19,16 +19,17 @@ def evidence(attempt: Attempt) -> Json:
     }
 
 
-def token_view(run: Run, candidate: Candidate) -> Json:
+def token_view(candidate: Candidate) -> Json:
     """Each piece is [text, logprob, tokens, place of the chosen among the alternatives, alternatives]."""
-    view = token_outline(run, candidate)
+    view = token_outline(candidate)
     for piece, line in zip(view["pieces"] or [], blobs.unpack(candidate.alternatives).split(b"\n"), strict=False):
         piece[4] = loads(line)
     return view
 
 
-def token_outline(run: Run, candidate: Candidate) -> Json:
+def token_outline(candidate: Candidate) -> Json:
     """As `token_view`, with only the best rival's logprob in place of the alternatives."""
+    run = candidate.run
     if not candidate.tokens:
         return {"pieces": None, "why": "not returned" if run.plan.logprobs else "not asked for"}
     contract = CONTRACTS[run.spec.kind]
@@ -62,9 +63,9 @@ def _weakest_field(prefill: str, pieces: list[list]) -> Json | None:
     return {"field": dotted(path), "logprob": logprob, "piece": at}
 
 
-def branch_text(run: Run, candidate: Candidate, piece: int, alternative: int) -> str | None:
+def branch_text(candidate: Candidate, piece: int, alternative: int) -> str | None:
     """The answer up to a piece, then one of its alternatives, or the piece itself for -1."""
-    view = token_view(run, candidate)
+    view = token_view(candidate)
     if not view.get("branches") or not 0 <= piece < len(view["pieces"]):
         return None
     text, _, _, _, others = view["pieces"][piece]
@@ -72,5 +73,5 @@ def branch_text(run: Run, candidate: Candidate, piece: int, alternative: int) ->
         text = others[alternative][0]
     elif alternative != -1:
         return None
-    before = (run.plan.prefill or "") + "".join(earlier[0] for earlier in view["pieces"][:piece])
+    before = (candidate.run.plan.prefill or "") + "".join(earlier[0] for earlier in view["pieces"][:piece])
     return before + text if text and "\ufffd" not in text else None

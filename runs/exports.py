@@ -191,8 +191,8 @@ def _chunks(source: Run | Batch, name: str) -> Iterator[str]:
 
 
 def _reports(run_ids: list[int], with_evidence: bool) -> list[Report]:
-    runs = Run.objects.filter(pk__in=run_ids, erased_at=None).select_related("owner").prefetch_related("tags")
-    return Report.of_all(list(runs.order_by("row", "pk")), Attempt.objects.all() if with_evidence else None)
+    reports = Report.load(run_ids, Attempt.objects.all() if with_evidence else None)
+    return [report for report in reports if not report.run.erased_at]
 
 
 def _batch_items(batch: Batch, with_evidence: bool) -> Iterator[list[Item]]:

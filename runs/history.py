@@ -18,6 +18,7 @@ from runs import search
 from runs.collector.text import storable
 from runs.models import Run, Status, Tag
 from runs.models.runs import LISTED, Result
+from runs.paging import NEWEST, paged
 
 MOST_TAGS = 20
 # Runs whose order by id and by time may differ, because their machines' clocks do.
@@ -38,21 +39,17 @@ class Filters(forms.Form):
     starred = forms.BooleanField(required=False)
     since = forms.DateField(required=False)
     until = forms.DateField(required=False)
-    batch = forms.IntegerField(required=False, min_value=1, max_value=2**62)
-    before = forms.IntegerField(required=False, min_value=1, max_value=2**62)
+    batch = forms.IntegerField(required=False, min_value=1, max_value=NEWEST)
+    before = forms.IntegerField(required=False, min_value=1, max_value=NEWEST)
 
     def page(self, size: int) -> tuple[list[Run], int | None]:
         """The newest runs that match, and the `before` of the next page."""
-        ids, query = self._runs().order_by("-pk").values_list("pk", flat=True), self.cleaned_data["q"]
-        if query:
-            matches = search.matching(query, self.cleaned_data["before"] or 2**62)
-            found = list(islice((pk for some in matches for pk in ids.filter(pk__in=some)), size + 1))
-        else:
-            found = list(ids[: size + 1])
-        runs = Run.objects.filter(pk__in=found[:size]).select_related("owner").prefetch_related("tags")
-        return list(runs.defer("frozen_plan", "selection", "warnings").order_by("-pk")), found[size - 1] if found[
-            size:
-        ] else None
+        ids = self._runs().order_by("-pk").values_list("pk", flat=True)
+        matches = search.matching(self.cleaned_data["q"], self.cleaned_data["before"] or NEWEST)
+        searched = (pk for some in matches for pk in ids.filter(pk__in=some))
+        found, older = paged(list(islice(searched, size + 1)) if self.cleaned_data["q"] else ids, size, int)
+        runs = Run.objects.filter(pk__in=found).select_related("owner").prefetch_related("tags")
+        return list(runs.defer("frozen_plan", "selection", "warnings").order_by("-pk")), older
 
     def _runs(self) -> QuerySet[Run]:
         given = {name: value for name, value in self.cleaned_data.items() if value}
@@ -64,7 +61,7 @@ class Filters(forms.Form):
         if "since" in given:
             start = _start_of(given["since"])
             runs = runs.filter(
-                created_at__gte=start, pk__gte=(by_time.filter(created_at__gte=start).first() or 2**62) - SKEW
+                created_at__gte=start, pk__gte=(by_time.filter(created_at__gte=start).first() or NEWEST) - SKEW
             )
         if "until" in given:
             end = _start_of(given["until"]) + timedelta(days=1)

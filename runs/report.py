@@ -60,6 +60,11 @@ class Report:
         return cls.of_all([run])[0]
 
     @classmethod
+    def load(cls, run_ids: list[int], attempts: Attempts | None = None) -> list["Report"]:
+        runs = Run.objects.filter(pk__in=run_ids).select_related("owner").prefetch_related("tags")
+        return cls.of_all(list(runs.order_by("row", "pk")), attempts)
+
+    @classmethod
     def of_all(cls, runs: list[Run], attempts: Attempts | None = None) -> list["Report"]:
         """Three queries, however many runs."""
         parts: list[dict[int, list]] = [defaultdict(list) for _ in range(3)]

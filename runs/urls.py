@@ -1,6 +1,6 @@
 from django.urls import path
 
-from runs.views import acting, batch, batch_acting, choosing, history, probes, reconcile, run, usage
+from runs.views import acting, batch, batch_acting, history, override, policy, probes, reconcile, run, usage
 
 urlpatterns = [
     path("runs", history.page, name="runs"),
@@ -12,8 +12,8 @@ urlpatterns = [
     path("runs/<int:pk>/again", acting.again, name="run-again"),
     path("runs/<int:pk>/edit", acting.edit, name="run-edit"),
     path("runs/<int:pk>/delete", acting.delete, name="run-delete"),
-    path("runs/<int:pk>/choose", choosing.override, name="run-override"),
-    path("runs/<int:pk>/policy", choosing.trial, name="run-trial"),
+    path("runs/<int:pk>/choose", override.page, name="run-override"),
+    path("runs/<int:pk>/policy", policy.trial, name="run-trial"),
     path("runs/<int:pk>/candidates/<int:index>/tokens", run.tokens, name="run-tokens"),
     path("runs/<int:pk>/candidates/<int:index>/branch", acting.branch, name="run-branch"),
     path("runs/<int:pk>/candidates/<int:index>/replace", acting.replace, name="run-replace"),
@@ -32,7 +32,7 @@ urlpatterns = [
     path("batches/<int:pk>/delete", batch_acting.delete, name="batch-delete"),
     path("batches/<int:pk>/edit", batch_acting.edit, name="batch-edit"),
     path("batches/<int:pk>/redraw", batch_acting.redraw, name="batch-redraw"),
-    path("batches/<int:pk>/reselect", batch_acting.reselect, name="batch-reselect"),
+    path("batches/<int:pk>/reselect", policy.reselect, name="batch-reselect"),
     path("routes/<int:pk>/probe", probes.page, name="probe"),
     path("routes/models", probes.models, name="route-models"),
     path("reconcile", reconcile.page, name="reconcile"),

@@ -12,7 +12,7 @@ from planner.models import Upload
 from planner.plan import KNOBS, Plan, Sampling
 from planner.route import RouteSpec
 from planner.selection.rankers.judge import Judge
-from planner.values import Json
+from planner.values import Json, whole
 
 ALTERNATIVES = 5
 NO_BUDGET = 10**12
@@ -49,8 +49,7 @@ def compose(draft: Draft, snapshot: Snapshot, upload: Upload | None = None) -> C
     if found.plan and "messages" not in found.unsound:
         first = placeholders.filled(found.plan, placeholders.filler(upload.columns, upload.first_row))
         found = replace(found, plan=first, problems=[*found.problems, *column_problems(found.plan, upload.columns)])
-    skip = draft.typed.get("skip", "")
-    skipped = min(int(skip), upload.count - 1) if skip.isdecimal() and len(skip) < 9 else 0
+    skipped = min(whole(draft.typed.get("skip")), upload.count - 1)
     return Composed(draft, reading, scored, with_unreadable(found, reading), upload, skipped)
 
 

@@ -7,7 +7,7 @@ from planner import blobs
 from planner.db import JsonText
 from planner.models.people import User
 from planner.tables import Table
-from planner.values import dumps, excerpt, loads
+from planner.values import dumps, excerpt, loads, whole
 
 PREVIEW_ROWS = 5
 
@@ -42,11 +42,8 @@ class Upload(models.Model):
         )
 
     @classmethod
-    def named(cls, owner: User, typed: object) -> "Upload | None":
-        pk = str(typed or "")
-        return (
-            cls.objects.defer("packed").filter(owner=owner, pk=pk).first() if pk.isdecimal() and len(pk) < 19 else None
-        )
+    def named(cls, owner: User, typed: str | None) -> "Upload | None":
+        return cls.objects.defer("packed").filter(owner=owner, pk=whole(typed)).first() if typed else None
 
     @cached_property
     def table(self) -> Table:

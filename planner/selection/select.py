@@ -100,7 +100,7 @@ def _screened(policy: Policy, entry: Entry, context: Context) -> Verdict:
     defect = entry.defect or ("" if entry.text.strip() or entry.tool_calls else "It is empty.")
     if defect:
         return Verdict(entry.index, "rejected", defect, failed=defect.partition(".")[0])
-    findings = [check.inspect(entry, context.tools) for check in policy.checks]
+    findings = [context.inspect(check, entry) for check in policy.checks]
     details = "; ".join(finding.detail for finding in findings)
     failures = [(check, found) for check, found in zip(policy.checks, findings, strict=True) if not found.passed]
     if failures:

@@ -10,7 +10,7 @@ from planner.compose.importing import imported
 from planner.models import Upload
 from planner.people import person, runners_only
 from planner.problems import Refused
-from planner.values import pretty
+from planner.values import pretty, whole
 from planner.views.plan import composed_from, page
 
 
@@ -28,10 +28,10 @@ def rows(request: HttpRequest) -> HttpResponse:
     if earlier := Upload.named(person(request), request.POST.get("upload")):
         Upload.objects.filter(pk=earlier.pk, launched=False).only("pk").delete()
     try:
-        if header and not (header.isdecimal() and len(header) < 7):
+        if header and not whole(header):
             raise tables.Unreadable("The header's row is a number, such as 3.")
         how = form if form in tables.FORMATS else "auto"
-        table = tables.read(data, name, how, int(header or 0) or None, request.POST.get("sheet", "").strip())
+        table = tables.read(data, name, how, whole(header) or None, request.POST.get("sheet", "").strip())
         upload = Upload.of(person(request), name or "Pasted rows", table)
         upload.save()
         context: dict[str, object] = {"upload": upload}

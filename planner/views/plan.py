@@ -19,7 +19,7 @@ from planner.people import person, runners_only
 from planner.problems import Problem
 from planner.requests import Draws, curl, nonce_for
 from planner.selection.checks import CHECKS
-from planner.values import Json, pretty
+from planner.values import Json, pretty, whole
 
 SHOWN_CHARACTERS = 400
 STRATEGIES = {"single-request": "One request", "repeated": "Repeated requests", "beam": "Beam search"}
@@ -47,7 +47,7 @@ def new(request: HttpRequest) -> HttpResponse:
     if not user.may_run:
         return redirect("runs")
     snapshot = allowances.snapshot(user)
-    if (saved := request.GET.get("saved", "")).isdecimal():
+    if saved := whole(request.GET.get("saved")):
         chosen = get_object_or_404(SavedPlan.visible_to(user), pk=saved)
         return page(request, chosen.plan, snapshot, heading=chosen.name, saved=chosen)
     by_id = {route.id: name for name, route in snapshot.routes.items()}

@@ -3,7 +3,6 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from django.http import HttpRequest, StreamingHttpResponse
-from django.shortcuts import get_object_or_404
 from ninja import Field, File, Router, Schema, Status, UploadedFile
 
 from planner import allowances, tables
@@ -19,7 +18,9 @@ from planner.values import Json, Value, excerpt
 from runs import exports, housekeeping
 from runs.api.runs import Cursor, Limit
 from runs.batches import admission, control, results
-from runs.models import Batch, Run
+from runs.lookups import find_batch
+from runs.models import Batch
+from runs.paging import NEWEST, paged
 from runs.report import Report
 
 router = Router(tags=["batches"])
@@ -41,10 +42,6 @@ class Redraw(Schema, extra="forbid"):
     max_tokens: int | None = Field(None, strict=True)
 
 
-def find(pk: int) -> Batch:
-    return get_object_or_404(Batch.objects.select_related("owner"), pk=pk)
-
-
 def _parts(request: HttpRequest) -> tuple[Any, tables.Table, Any]:
     body = raw_body(request)
     if not isinstance(body, dict) or not isinstance(body.get("rows"), list):
@@ -52,8 +49,10 @@ def _parts(request: HttpRequest) -> tuple[Any, tables.Table, Any]:
     if unknown := body.keys() - NewBatch.model_fields.keys():
         raise refuse("unknown-field", f"{excerpt(min(unknown))!a} is not a field of a batch.")
     numbers = body.get("row_numbers") or list(range(1, len(body["rows"]) + 1))
-    whole = isinstance(numbers, list) and len(numbers) == len(body["rows"]) and all(type(one) is int for one in numbers)
-    if not whole or not all(one < other for one, other in pairwise([0, *numbers, 2**31])):
+    counted = (
+        isinstance(numbers, list) and len(numbers) == len(body["rows"]) and all(type(one) is int for one in numbers)
+    )
+    if not counted or not all(one < other for one, other in pairwise([0, *numbers, 2**31])):
         raise refuse("value-invalid", "There is one row number for each row, and they rise.", "row_numbers")
     try:
         return body.get("plan"), tables.from_objects(zip(numbers, body["rows"], strict=True)), body.get("total_budget")
@@ -99,33 +98,28 @@ def create(request: HttpRequest, key: IdempotencyKey = None) -> Status[Json]:
 
 
 @router.get("batches")
-def index(request: HttpRequest, before: Cursor = 2**62, limit: Limit = 50) -> Json:
-    found = list(Batch.objects.select_related("owner").filter(pk__lt=before).order_by("-pk")[: limit + 1])
-    return {"items": list(map(results.plain, found[:limit])), "next": found[limit - 1].pk if found[limit:] else None}
+def index(request: HttpRequest, before: Cursor = NEWEST, limit: Limit = 50) -> Json:
+    found, older = paged(Batch.objects.select_related("owner").filter(pk__lt=before).order_by("-pk"), limit)
+    return {"items": list(map(results.plain, found)), "next": older}
 
 
 @router.get("batches/{int:pk}")
 def read(request: HttpRequest, pk: int) -> Json:
-    return results.plain(find(pk))
+    return results.plain(find_batch(pk))
 
 
 @router.delete("batches/{int:pk}")
 def delete(request: HttpRequest, pk: int) -> Json:
     """Erase the text of the batch and of its runs. Their figures stay."""
-    housekeeping.delete_batch(person(request), find(pk))
+    housekeeping.delete_batch(person(request), find_batch(pk))
     return read(request, pk)
 
 
 @router.get("batches/{int:pk}/rows")
 def rows(request: HttpRequest, pk: int, filter: Which = "all", after: Cursor = 0, limit: Limit = 50) -> Json:
-    batch = find(pk)
-    found = list(results.filtered(batch, filter).filter(number__gt=after)[: limit + 1])
-    runs = (
-        Run.objects.filter(pk__in=[row.run_id or 0 for row in found[:limit]])
-        .select_related("owner")
-        .prefetch_related("tags")
-    )
-    reports = {report.run.pk: report.plain() for report in Report.of_all(list(runs))}
+    batch = find_batch(pk)
+    found, last = paged(results.filtered(batch, filter).filter(number__gt=after), limit, lambda row: row.number)
+    reports = {report.run.pk: report.plain() for report in Report.load([row.run_id for row in found if row.run_id])}
     items = [
         {
             "row": row.number,
@@ -133,41 +127,41 @@ def rows(request: HttpRequest, pk: int, filter: Which = "all", after: Cursor = 0
             "state": row.state,
             "run": reports.get(row.run_id or 0),
         }
-        for row in found[:limit]
+        for row in found
     ]
-    return {"items": items, "next": found[limit - 1].number if found[limit:] else None}
+    return {"items": items, "next": last}
 
 
 @router.post("batches/{int:pk}/pause")
 def pause(request: HttpRequest, pk: int) -> Json:
-    control.pause(person(request), find(pk))
+    control.pause(person(request), find_batch(pk))
     return read(request, pk)
 
 
 @router.post("batches/{int:pk}/resume")
 def resume(request: HttpRequest, pk: int) -> Json:
-    control.resume(person(request), find(pk))
+    control.resume(person(request), find_batch(pk))
     return read(request, pk)
 
 
 @router.post("batches/{int:pk}/cancel")
 def cancel(request: HttpRequest, pk: int) -> Json:
-    control.cancel(person(request), find(pk))
+    control.cancel(person(request), find_batch(pk))
     return read(request, pk)
 
 
 @router.post("batches/{int:pk}/redraw")
 def redraw(request: HttpRequest, pk: int, body: Redraw, key: IdempotencyKey = None) -> Json:
-    admission.redraw(person(request), find(pk), body.filter, body.max_tokens, key)
+    admission.redraw(person(request), find_batch(pk), body.filter, body.max_tokens, key)
     return read(request, pk)
 
 
 @router.post("batches/{int:pk}/reselect", openapi_extra=described_as(Policy))
 def reselect(request: HttpRequest, pk: int) -> Json:
-    control.reselect(person(request), find(pk), raw_body(request))
+    control.reselect(person(request), find_batch(pk), raw_body(request))
     return read(request, pk)
 
 
 @router.get("batches/{int:pk}/export")
 def export(request: HttpRequest, pk: int, format: str = "jsonl") -> StreamingHttpResponse:
-    return exports.export(find(pk), format)
+    return exports.export(find_batch(pk), format)

@@ -3,7 +3,6 @@ from datetime import date
 from typing import Annotated
 
 from django.http import HttpRequest, StreamingHttpResponse
-from django.shortcuts import get_object_or_404
 from ninja import Field, Query, Router, Schema, Status
 
 from planner.api.bodies import described_as, raw_body
@@ -17,12 +16,14 @@ from runs import actions, exports, history, housekeeping
 from runs.collector.usage import MOST_TOKENS
 from runs.evidence import evidence, token_view
 from runs.launch import launch
-from runs.models import Attempt, Candidate, Run
+from runs.lookups import find_attempt, find_candidate, find_run
+from runs.models import Attempt
+from runs.paging import NEWEST, paged
 from runs.report import Report, plain_attempt, plain_decision, summary
 
 router = Router(tags=["runs"])
 Tokens = Annotated[int, Field(ge=0, lt=MOST_TOKENS, strict=True)]
-Cursor = Annotated[int, Field(ge=0, le=2**62)]
+Cursor = Annotated[int, Field(ge=0, le=NEWEST)]
 Limit = Annotated[int, Field(ge=1, le=200)]
 
 
@@ -56,10 +57,6 @@ class Reconciliation(Schema, extra="forbid"):
     output_tokens: Tokens | None = None
 
 
-def find(pk: int) -> Run:
-    return get_object_or_404(Run.objects.select_related("owner"), pk=pk)
-
-
 @router.post("runs", response={201: Json}, openapi_extra=described_as(Plan))
 @runners_only
 def create(request: HttpRequest, key: IdempotencyKey = None) -> Status[Json]:
@@ -80,42 +77,42 @@ def index(request: HttpRequest, search: Query[Search], limit: Limit = 50) -> Jso
 @router.patch("runs/{int:pk}")
 @runners_only
 def mark(request: HttpRequest, pk: int, body: Marks) -> Json:
-    history.mark(find(pk), body.starred, body.tags)
+    history.mark(find_run(pk), body.starred, body.tags)
     return read(request, pk)
 
 
 @router.get("runs/{int:pk}/differences/{int:other}")
 def differences(request: HttpRequest, pk: int, other: int) -> list[Json]:
-    return [asdict(difference) for difference in history.differences(find(pk), find(other))]
+    return [asdict(difference) for difference in history.differences(find_run(pk), find_run(other))]
 
 
 @router.get("runs/{int:pk}/export")
 def export(request: HttpRequest, pk: int, format: str = "json") -> StreamingHttpResponse:
-    return exports.export(find(pk), format)
+    return exports.export(find_run(pk), format)
 
 
 @router.get("runs/{int:pk}")
 def read(request: HttpRequest, pk: int) -> Json:
-    return Report.of(find(pk)).plain()
+    return Report.of(find_run(pk)).plain()
 
 
 @router.delete("runs/{int:pk}")
 def delete(request: HttpRequest, pk: int) -> Json:
     """Erase the run's text. Its figures stay."""
-    housekeeping.delete(person(request), find(pk))
+    housekeeping.delete(person(request), find_run(pk))
     return read(request, pk)
 
 
 @router.post("runs/{int:pk}/cancel")
 def cancel(request: HttpRequest, pk: int) -> Json:
-    actions.cancel(person(request), find(pk))
+    actions.cancel(person(request), find_run(pk))
     return read(request, pk)
 
 
 @router.post("runs/{int:pk}/override")
 @runners_only
 def override(request: HttpRequest, pk: int, body: Override) -> Json:
-    actions.override(person(request), find(pk), body.index, body.note)
+    actions.override(person(request), find_run(pk), body.index, body.note)
     return read(request, pk)
 
 
@@ -123,31 +120,31 @@ def override(request: HttpRequest, pk: int, body: Override) -> Json:
 @runners_only
 def trial(request: HttpRequest, pk: int) -> Status[Json]:
     """Try another selection policy. A judge's verdict comes later, among the run's decisions."""
-    return Status(201, plain_decision(actions.try_policy(person(request), find(pk), raw_body(request))))
+    return Status(201, plain_decision(actions.try_policy(person(request), find_run(pk), raw_body(request))))
 
 
 @router.post("runs/{int:pk}/candidates/{int:index}/replace")
 def replace(request: HttpRequest, pk: int, index: int) -> Json:
-    actions.replace(person(request), find(pk), index)
+    actions.replace(person(request), find_run(pk), index)
     return read(request, pk)
 
 
 @router.get("runs/{int:pk}/candidates/{int:index}/tokens")
 def tokens(request: HttpRequest, pk: int, index: int) -> Json:
-    return token_view(find(pk), get_object_or_404(Candidate, run=find(pk), index=index))
+    return token_view(find_candidate(pk, index))
 
 
 @router.get("runs/{int:pk}/attempts/{slug:uid}")
 def receipt(request: HttpRequest, pk: int, uid: str) -> Json:
     """The attempt, with its request and raw reply."""
-    attempt = get_object_or_404(Attempt, run=find(pk), uid=uid)
+    attempt = find_attempt(pk, uid)
     return plain_attempt(attempt) | evidence(attempt)
 
 
 @router.post("runs/{int:pk}/attempts/{slug:uid}/reconcile")
 @runners_only
 def reconcile(request: HttpRequest, pk: int, uid: str, body: Reconciliation) -> Json:
-    attempt = get_object_or_404(Attempt.objects.light(), run=find(pk), uid=uid)
+    attempt = find_attempt(pk, uid)
     usage = actions.billed_usage(attempt, body.input_tokens, body.output_tokens) if body.billed else None
     if not actions.reconcile(person(request), {attempt.pk: usage}):
         raise refuse("not-holding", "This attempt holds no budget, so there is nothing to reconcile.")
@@ -157,5 +154,5 @@ def reconcile(request: HttpRequest, pk: int, uid: str, body: Reconciliation) -> 
 @router.get("attempts/holding")
 def holding(request: HttpRequest, offset: Cursor = 0, limit: Limit = 200) -> Json:
     """The attempts that hold budget until someone reconciles them, oldest first."""
-    found = list(Attempt.objects.light().holding().order_by("pk")[offset : offset + limit + 1])
-    return {"items": list(map(plain_attempt, found[:limit])), "next": offset + limit if found[limit:] else None}
+    found, more = paged(Attempt.objects.light().holding().order_by("pk")[offset:], limit)
+    return {"items": list(map(plain_attempt, found)), "next": offset + limit if more else None}

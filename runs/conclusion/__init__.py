@@ -6,9 +6,9 @@ A case is read in one transaction, decided outside any, and applied in another i
 from planner.db import turn
 from runs.conclusion.applying import apply, plain
 from runs.conclusion.case import read
-from runs.conclusion.deciding import choose, decide, failed, question
+from runs.conclusion.deciding import choose, decide, question
 
-__all__ = ["apply", "choose", "conclude", "decide", "failed", "plain", "question", "read"]
+__all__ = ["apply", "choose", "conclude", "decide", "plain", "question", "read"]
 
 
 def conclude(run_ids: list[int]) -> None:

@@ -1,10 +1,12 @@
 """All that the next step of a run depends on, read in one go."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from planner.db import load_all
 from planner.selection.entry import Entry
 from planner.selection.policy import Policy
+from planner.selection.rankers.base import Context
 from runs.models import Attempt, Batch, Candidate, Decision, Outcome, Row, Run
 from runs.models.attempts import EVIDENCE
 
@@ -26,6 +28,12 @@ class Case:
     def policy(self) -> Policy:
         return self.new_policy or self.run.plan.selection
 
+    @cached_property
+    def context(self) -> Context:
+        """Made at first use, which starts the one clock that all of this case's selecting shares."""
+        return Context(self.run.plan.tools or [])
+
+    @cached_property
     def entries(self) -> list[Entry]:
         stored = {candidate.index: candidate.entry(self.run.plan.prefill) for candidate in self.candidates}
         return [stored.get(index) or Entry(index, undrawn=True) for index in range(self.run.count)]

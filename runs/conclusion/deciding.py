@@ -1,12 +1,12 @@
 """The next step of a run. It needs no database."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from planner.guard.resolve import judge_plan
 from planner.plan import Plan
+from planner.problems import Refused
 from planner.selection.policy import Policy
-from planner.selection.rankers.base import Context
 from planner.selection.rankers.judge import labelled
 from planner.selection.select import Choice, Verdict, can_stop, screen, select
 from planner.values import Json
@@ -35,16 +35,18 @@ def decide(case: Case) -> Step:
         step = _next_step(case) if case.run.live else Step(case)
         if case.run.reselect and not case.run.live:
             step.choice = choose(case, case.policy)
-        step.graded = Graded.of(case.run, case.entries(), case.judges, case.shared_input) if case.run.batch_id else None
+        step.graded = Graded.of(case.run, case.entries, case.judges, case.shared_input) if case.run.batch_id else None
         for trial in case.trials:
             step.trials[trial.pk] = choose(case, Policy.model_validate(trial.policy), trial.pk)
+    except Refused as refused:
+        return _failed(case, str(refused))
     except Exception:
         log.exception("Selection failed on run %s", case.run.pk)
-        return failed(case, "Selection failed on a fault in Lineup, which is in its log.")
+        return _failed(case, "Selection failed on a fault in Lineup, which is in its log.")
     return step
 
 
-def failed(case: Case, why: str) -> Step:
+def _failed(case: Case, why: str) -> Step:
     verdicts = [Verdict(index, "unchecked", "Not checked.") for index in range(case.run.count)]
     choice = Choice(None, f"{why} The candidates are kept; try another policy or choose one yourself.", verdicts)
     return Step(
@@ -55,11 +57,11 @@ def failed(case: Case, why: str) -> Step:
 
 
 def choose(case: Case, policy: Policy, trial: int | None = None) -> Choice:
-    entries, context = case.entries(), Context(case.run.plan.tools or [])
+    entries, context = case.entries, case.context
     if judge := policy.active_judge:
         asked = judge.messages(case.run.plan.conversation, screen(policy, entries, context)[1])
         outdated = any(one.judging.get("reply") and one.judging.get("trial") == trial for one in case.judges)
-        context = Context(context.tools, _verdict(case, asked, trial), outdated)
+        context = replace(context, judge_reply=_verdict(case, asked, trial), judge_outdated=outdated)
     return select(policy, entries, context)
 
 
@@ -76,17 +78,16 @@ def _verdict(case: Case, asked: list[Json], trial: int | None) -> str | None:
 def question(case: Case, policy: Policy, judge: Attempt) -> Plan | None:
     """What to ask the judge, if there is anything to ask."""
     plan = case.run.plan
-    _, survivors = screen(policy, case.entries(), Context(plan.tools or []))
+    _, survivors = screen(policy, case.entries, case.context)
     if not policy.active_judge or len(labelled(survivors)) < 2:
         return None
     return judge_plan(policy.active_judge, judge.spec, policy.active_judge.messages(plan.conversation, survivors))
 
 
 def _next_step(case: Case) -> Step:
-    plan = case.run.plan
     policy = case.policy
     if case.waiting and policy.stop_early:
-        _, survivors = screen(policy, case.entries(), Context(plan.tools or []))
+        _, survivors = screen(policy, case.entries, case.context)
         if not can_stop(policy, survivors, len(case.waiting)):
             return Step(case, call=dict.fromkeys(attempt.pk for attempt in case.waiting[: policy.stop_early.wave]))
     for judge in case.judges:

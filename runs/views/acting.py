@@ -7,7 +7,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
@@ -15,28 +15,28 @@ from planner import allowances
 from planner.compose.following import as_typed
 from planner.people import person, runners_only
 from planner.problems import Refused
-from planner.values import Json
+from planner.values import Json, whole
 from planner.views import plan as plan_page
 from runs import actions, housekeeping
 from runs.evidence import branch_text
 from runs.launch import launch
-from runs.models import Candidate, Run
-from runs.views.run import find, number, with_text
+from runs.lookups import find_candidate, find_run
+from runs.models import Run
 
 
-def button(action: Callable[..., Any], find: Callable[[int], Any] = find) -> Callable[..., HttpResponse]:
+def button(action: Callable[..., Any], find: Callable[[int], Any] = find_run) -> Callable[..., HttpResponse]:
     """A POST that acts on a run, or a batch, and goes back to it, saying why if it was refused."""
 
     @require_POST
     @runners_only
     @wraps(action)
     def view(request: HttpRequest, pk: int, **arguments: Any) -> HttpResponse:
-        run = find(pk)
+        subject = find(pk)
         try:
-            action(person(request), run, **arguments)
+            action(person(request), subject, **arguments)
         except Refused as refused:
             messages.error(request, str(refused))
-        return redirect(run)
+        return redirect(subject)
 
     return view
 
@@ -61,7 +61,7 @@ def create(request: HttpRequest) -> HttpResponse:
 @require_POST
 @runners_only
 def again(request: HttpRequest, pk: int) -> HttpResponse:
-    run = with_text(pk)
+    run = find_run(pk, with_text=True)
     try:
         return redirect(launch(person(request), _copy(run), request.POST.get("key")))
     except Refused:
@@ -71,7 +71,7 @@ def again(request: HttpRequest, pk: int) -> HttpResponse:
 
 @runners_only
 def edit(request: HttpRequest, pk: int) -> HttpResponse:
-    run, cap = with_text(pk), number(request, "cap")
+    run, cap = find_run(pk, with_text=True), whole(request.GET.get("cap"))
     changes: Json = {"max_tokens": cap, "total_budget": None} if cap > 0 else {}
     if "route" in request.GET:
         # The same cap, so that the two can be compared.
@@ -81,13 +81,13 @@ def edit(request: HttpRequest, pk: int) -> HttpResponse:
 
 @runners_only
 def branch(request: HttpRequest, pk: int, index: int) -> HttpResponse:
-    run, candidate = with_text(pk), get_object_or_404(Candidate, run=find(pk), index=index)
-    prefill = branch_text(run, candidate, number(request, "piece"), number(request, "alternative", -1))
+    candidate = find_candidate(pk, index)
+    prefill = branch_text(candidate, whole(request.GET.get("piece")), whole(request.GET.get("alternative"), -1))
     if prefill is None:
         raise Http404
     # A grammar would start over instead of going on from here.
     changes = {"prefill": prefill, "response_format": None}
-    return _plan_page(request, run, changes, heading=f"Branch from candidate {index} of run {pk}")
+    return _plan_page(request, candidate.run, changes, heading=f"Branch from candidate {index} of run {pk}")
 
 
 def _copy(run: Run) -> Json:

@@ -5,28 +5,25 @@ from collections import defaultdict
 
 from django.db.models.functions import Substr
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import render
 
 from planner import placeholders
 from planner.models import Upload
 from planner.people import person
 from planner.route import NANO
 from planner.tables.table import key
-from planner.values import Json
+from planner.values import Json, whole
 from runs import exports
 from runs.batches import results
+from runs.lookups import find_batch
 from runs.models import Batch, Candidate, Row
+from runs.paging import NEWEST, paged
 from runs.views.history import download
-from runs.views.run import number
 
 PAGE = 25
 SHOWN_CHARACTERS = 600
 LABELS = {"all": "All", "no-winner": "No winner", "disagreement": "Disagreement", "failure": "Failure"}
 ACCURACY = {"single_draw": "A single draw", "selection": "The selection", "best_possible": "The best possible pick"}
-
-
-def find(pk: int) -> Batch:
-    return get_object_or_404(Batch.objects.select_related("owner"), pk=pk)
 
 
 def chosen_filter(request: HttpRequest) -> str:
@@ -35,14 +32,12 @@ def chosen_filter(request: HttpRequest) -> str:
 
 def index(request: HttpRequest) -> HttpResponse:
     batches = Batch.objects.select_related("owner").defer("frozen_plan").order_by("-pk")
-    found = list(batches.filter(pk__lt=number(request, "before") or 2**62)[: PAGE + 1])
-    return render(
-        request, "batch/index.html", {"batches": found[:PAGE], "older": found[PAGE - 1].pk if found[PAGE:] else None}
-    )
+    found, older = paged(batches.filter(pk__lt=whole(request.GET.get("before"), NEWEST)), PAGE)
+    return render(request, "batch/index.html", {"batches": found, "older": older})
 
 
 def page(request: HttpRequest, pk: int) -> HttpResponse:
-    batch, which = find(pk), chosen_filter(request)
+    batch, which = find_batch(pk), chosen_filter(request)
     statistics = results.statistics(batch)
     context: Json = {
         "batch": batch,
@@ -61,13 +56,9 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         ),
     }
     if not batch.erased_at:
-        rows = list(
-            results.filtered(batch, which)
-            .filter(number__gt=number(request, "after"))
-            .select_related("run")
-            .defer("run__frozen_plan")[: PAGE + 1]
-        )
-        context |= {"rows": _shown(batch, rows[:PAGE]), "next": rows[PAGE - 1].number if rows[PAGE:] else None}
+        rows = results.filtered(batch, which).select_related("run").defer("run__frozen_plan")
+        shown, after = paged(rows.filter(number__gt=whole(request.GET.get("after"))), PAGE, lambda row: row.number)
+        context |= {"rows": _shown(batch, shown), "next": after}
     return render(request, "batch/page.html", context)
 
 
@@ -124,4 +115,4 @@ def _chart(points: list[Json] | None) -> Json | None:
 
 
 def export(request: HttpRequest, pk: int, name: str) -> StreamingHttpResponse:
-    return download(find(pk), name)
+    return download(find_batch(pk), name)

@@ -3,30 +3,30 @@
 import secrets
 
 from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
 from planner import allowances
-from planner.compose.draft import Draft
-from planner.compose.following import as_typed, with_unreadable
+from planner.compose.following import as_typed
 from planner.compose.inputs import WHOLE
 from planner.guard.batch import review_batch
 from planner.people import person, runners_only
 from planner.problems import Refused
+from planner.values import whole
 from planner.views import plan as plan_page
 from runs import housekeeping
 from runs.actions import require_manager
 from runs.batches import admission, control
+from runs.lookups import find_batch
 from runs.views.acting import button
-from runs.views.batch import LABELS, chosen_filter, find
-from runs.views.run import number
+from runs.views.batch import LABELS, chosen_filter
 
 TRIAL_ROWS = 5
 
-pause, resume, cancel = (button(action, find) for action in (control.pause, control.resume, control.cancel))
-delete = button(housekeeping.delete_batch, find)
+pause, resume, cancel = (button(action, find_batch) for action in (control.pause, control.resume, control.cancel))
+delete = button(housekeeping.delete_batch, find_batch)
 
 
 @require_POST
@@ -67,17 +67,15 @@ def confirm(request: HttpRequest) -> HttpResponse:
 
 @runners_only
 def edit(request: HttpRequest, pk: int) -> HttpResponse:
-    batch, snapshot = find(pk), allowances.snapshot(person(request))
-    if batch.erased_at:
-        raise Http404
+    batch, snapshot = find_batch(pk, with_text=True), allowances.snapshot(person(request))
     raw = as_typed(batch.template, batch.route.spec(), snapshot) | {"route": batch.route.name}
-    rows = {"upload": str(batch.upload_id or ""), "skip": str(number(request, "skip"))}
+    rows = {"upload": str(batch.upload_id or ""), "skip": str(whole(request.GET.get("skip")))}
     return plan_page.page(request, raw, snapshot, rows, heading=f"New batch from batch {pk}")
 
 
 @runners_only
 def redraw(request: HttpRequest, pk: int) -> HttpResponse:
-    batch, which, typed = find(pk), chosen_filter(request), request.GET.get("cap", "").strip()
+    batch, which, typed = find_batch(pk), chosen_filter(request), request.GET.get("cap", "").strip()
     require_manager(person(request), batch.owner_id)
     cap = WHOLE.read(typed) if typed else None
     try:
@@ -92,34 +90,3 @@ def redraw(request: HttpRequest, pk: int) -> HttpResponse:
     return render(
         request, "batch/redraw.html", context | {"which": which, "label": LABELS[which], "key": secrets.token_hex(16)}
     )
-
-
-@runners_only
-def reselect(request: HttpRequest, pk: int) -> HttpResponse:
-    batch, user = find(pk), person(request)
-    require_manager(user, batch.owner_id)
-    if batch.erased_at:
-        raise Http404
-    draft = (
-        Draft(request.POST) if request.method == "POST" else Draft.of({"selection": batch.template.selection.plain()})
-    )
-    reading = draft.read()
-    raw = {name: value for name, value in reading.raw.get("selection", {}).items() if name != "stop_early"}
-    found = with_unreadable(control.review_reselection(user, batch, raw), reading)
-    problems = found.problems
-    if found.valid and "keep" in request.POST:
-        try:
-            control.reselect(user, batch, raw)
-            return HttpResponseClientRedirect(batch.get_absolute_url())
-        except Refused as refused:
-            problems = refused.problems
-    context = {
-        "run": batch,
-        "batch": batch,
-        "review": found,
-        "problems": plan_page.shown_problems(problems, reading),
-        "state": {},
-    }
-    if request.method == "POST":
-        return render(request, "run/trial_result.html", context)
-    return render(request, "run/trial.html", plan_page.policy_context(draft, allowances.snapshot(user)) | context)

@@ -8,12 +8,13 @@ from django.views.decorators.http import require_POST
 from planner.models import Route, User
 from planner.people import runners_only
 from planner.problems import Refused
+from planner.values import whole
 from runs import exports, history
+from runs.lookups import find_run
 from runs.models import Batch, Run, Status, Tag
 from runs.models.runs import Result
 from runs.report import Report
 from runs.views import markup
-from runs.views.run import find
 
 PAGE = 50
 
@@ -41,7 +42,7 @@ def page(request: HttpRequest) -> HttpResponse:
 @require_POST
 @runners_only
 def mark(request: HttpRequest, pk: int) -> HttpResponse:
-    run, starred, tags = find(pk), request.POST.get("starred"), request.POST.get("tags")
+    run, starred, tags = find_run(pk), request.POST.get("starred"), request.POST.get("tags")
     try:
         history.mark(run, None if starred is None else starred == "true", None if tags is None else tags.split(","))
     except Refused as refused:
@@ -50,11 +51,11 @@ def mark(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def compare(request: HttpRequest) -> HttpResponse:
-    ids = sorted({int(pk) for pk in request.GET.getlist("run") if pk.isdecimal() and len(pk) < 19})
+    ids = sorted(set(map(whole, request.GET.getlist("run"))) - {0})
     if len(ids) != 2:
         messages.error(request, "Tick exactly two runs to compare.")
         return redirect("runs")
-    one, other = map(find, ids)
+    one, other = map(find_run, ids)
     sides = [
         (
             report,
@@ -77,4 +78,4 @@ def download(source: Run | Batch, name: str) -> StreamingHttpResponse:
 
 
 def export(request: HttpRequest, pk: int, name: str) -> StreamingHttpResponse:
-    return download(find(pk), name)
+    return download(find_run(pk), name)

@@ -11,11 +11,11 @@ from planner.guard.reservation import total_money
 from planner.models import Route
 from planner.people import admins_only, person
 from planner.problems import Refused
+from planner.values import whole
 from planner.vault import unseal
 from runs.models import Probe
 from runs.probing.discovery import discover
 from runs.probing.start import launch_probe, reviews
-from runs.views.run import number
 
 
 @admins_only
@@ -49,7 +49,7 @@ def models(request: HttpRequest) -> HttpResponse:
     """For the route's form as it stands, saved or not."""
     if request.GET.get("kind") not in CONTRACTS:
         raise Http404
-    route = Route.objects.filter(pk=number(request, "route")).first() or preset(request.GET["kind"])
+    route = Route.objects.filter(pk=whole(request.GET.get("route"))).first() or preset(request.GET["kind"])
     form = RouteForm(request.POST, instance=route)
     faults = [
         form.errors[name][0]

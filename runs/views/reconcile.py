@@ -8,18 +8,17 @@ from planner.compose.inputs import WHOLE
 from planner.people import person
 from planner.problems import Refused, refuse
 from planner.route import Usage
-from planner.values import plural
+from planner.values import plural, whole
 from runs import actions
 from runs.collector.usage import MOST_TOKENS
 from runs.models import Attempt
-from runs.views.run import number
 
 PAGE = 500
 
 
 def page(request: HttpRequest) -> HttpResponse:
     holding = Attempt.objects.light().holding().select_related("run__owner").defer("run__frozen_plan", "run__selection")
-    if run := number(request, "run"):
+    if run := whole(request.GET.get("run")):
         holding = holding.filter(run=run)
     attempts, errors = list(holding.order_by("pk")[:PAGE]), []
     # A row's own button settles that row; the ones below the table settle the ticked rows.

@@ -4,7 +4,7 @@ import secrets
 
 from asgiref.sync import sync_to_async
 from django.db import connection
-from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from planner import blobs
@@ -12,35 +12,20 @@ from planner.contracts import CONTRACTS
 from planner.guard.features import THINKING_CAP
 from planner.models import Route
 from planner.people import person
-from planner.values import Json, dumps
+from planner.values import Json, dumps, whole
 from runs import diff, exports, history
 from runs.evidence import evidence, token_outline
 from runs.live import READER, Viewer
-from runs.models import Attempt, Candidate, Run
+from runs.lookups import find_attempt, find_candidate, find_run
+from runs.models import Run
 from runs.report import Column, Report
 from runs.views import markup
 
 SHOWN_REPLY = 200_000
 
 
-def find(pk: int) -> Run:
-    return get_object_or_404(Run.objects.select_related("owner"), pk=pk)
-
-
-def with_text(pk: int) -> Run:
-    run = find(pk)
-    if run.erased_at:
-        raise Http404
-    return run
-
-
-def number(request: HttpRequest, name: str, default: int = 0) -> int:
-    text = request.GET.get(name, "")
-    return int(text) if text.removeprefix("-").isdecimal() and len(text) < 19 else default
-
-
 def page(request: HttpRequest, pk: int) -> HttpResponse:
-    run = find(pk)
+    run = find_run(pk)
     report = Report.of(run)
     context = {
         "run": run,
@@ -107,10 +92,7 @@ def _roomier_cap(run: Run, columns: list[Column]) -> int | None:
 
 async def events(request: HttpRequest, pk: int) -> StreamingHttpResponse:
     await sync_to_async(_exists_then_let_go)(pk)
-    resumed = request.headers.get("Last-Event-ID", "")
-    viewer = Viewer(
-        pk, int(resumed) if resumed.isdecimal() and len(resumed) < 19 else 0, number(request, "revision", -1)
-    )
+    viewer = Viewer(pk, whole(request.headers.get("Last-Event-ID")), whole(request.GET.get("revision"), -1))
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return StreamingHttpResponse(READER.stream(viewer), content_type="text/event-stream", headers=headers)
 
@@ -122,22 +104,21 @@ def _exists_then_let_go(pk: int) -> None:
 
 
 def tokens(request: HttpRequest, pk: int, index: int) -> HttpResponse:
-    run = with_text(pk)
-    candidate = get_object_or_404(Candidate, run=run, index=index)
+    candidate = find_candidate(pk, index)
     if "alternatives" in request.GET:
         return HttpResponse(blobs.unpack(candidate.alternatives), content_type="application/jsonl")
-    return HttpResponse(dumps(token_outline(run, candidate)), content_type="application/json")
+    return HttpResponse(dumps(token_outline(candidate)), content_type="application/json")
 
 
 def compare(request: HttpRequest, pk: int) -> HttpResponse:
-    run = with_text(pk)
+    run = find_run(pk, with_text=True)
     entries = {one.index: one.entry(run.plan.prefill) for one in run.candidates.order_by("index")}
-    first = number(request, "left", run.chosen or 0)
+    first = whole(request.GET.get("left"), run.chosen or 0)
     left = entries.get(first)
     if not left:
         return render(request, "run/diff.html", {"run": run})
     unlike = (index for index, entry in entries.items() if entry.digest != left.digest and entry.text)
-    right = entries.get(number(request, "right", next(unlike, (first + 1) % len(entries)))) or left
+    right = entries.get(whole(request.GET.get("right"), next(unlike, (first + 1) % len(entries)))) or left
     fields = diff.by_field(left, right)
     sides = [] if fields else list(zip((left, right), diff.by_word(left.text, right.text), strict=True))
     context = {"run": run, "indices": list(entries), "left": left, "right": right, "fields": fields, "sides": sides}
@@ -145,13 +126,13 @@ def compare(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def receipt(request: HttpRequest, pk: int, uid: str) -> HttpResponse:
-    attempt = get_object_or_404(Attempt, run=find(pk), uid=uid)
+    attempt = find_attempt(pk, uid)
     context: Json = evidence(attempt) | {"attempt": attempt, "run": attempt.run, "limit": SHOWN_REPLY}
     context["sent"] = context.pop("request")
     return render(request, "run/receipt.html", context | {"shown_reply": (context["reply"] or "")[:SHOWN_REPLY]})
 
 
 def raw_reply(request: HttpRequest, pk: int, uid: str) -> HttpResponse:
-    reply = blobs.unpack(get_object_or_404(Attempt, run=find(pk), uid=uid).reply)
+    reply = blobs.unpack(find_attempt(pk, uid).reply)
     headers = {"Content-Disposition": f'attachment; filename="{uid}.txt"'}
     return HttpResponse(reply, content_type="text/plain; charset=utf-8", headers=headers)

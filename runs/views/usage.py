@@ -13,8 +13,7 @@ from planner.filters import compact, millis
 from planner.models import Route, Tally, User
 from planner.models.spending import FIGURES
 from planner.route import dollars
-from planner.values import Json
-from runs.views.run import number
+from planner.values import Json, whole
 
 PERIODS = (7, 30, 90, 365)
 
@@ -46,10 +45,10 @@ class Totals:
 
 
 def page(request: HttpRequest) -> HttpResponse:
-    days = asked if (asked := number(request, "days")) in PERIODS else 30
+    days = asked if (asked := whole(request.GET.get("days"))) in PERIODS else 30
     start = timezone.localdate() - timedelta(days=days - 1)
     tallies = Tally.objects.filter(day__gte=start)
-    chosen = {name: number(request, name) for name in ("route", "user")}
+    chosen = {name: whole(request.GET.get(name)) for name in ("route", "user")}
     tallies = tallies.filter(**{name: pk for name, pk in chosen.items() if pk})
     by_day = {row.label: row for row in _grouped(tallies, "day")}
     series = [by_day.get(day) or Totals(day) for day in (start + timedelta(days=offset) for offset in range(days))]

@@ -27,7 +27,6 @@ JOURNAL_SECONDS = 0.06
 # A batch has hundreds of streams and seldom a viewer, so each of them is written only every so many ticks.
 BATCH_TICKS = 8
 SWEEPS_A_LEASE = 5
-SELECTION_SECONDS = 30
 # The model's process runs one generation at a time, and an attempt must not hold room while it waits for it.
 CAPACITY = {"http": 4096, "local": 1}
 
@@ -46,9 +45,7 @@ class Worker:
         self._backlog = False
         self._indexer = ThreadPoolExecutor(1, "search")
         self._writer = Writer()
-        self._selectors = ThreadPoolExecutor(32, "selection")
-        # Fewer than there are threads, because one that passes its deadline cannot be stopped and keeps its own.
-        self._selecting = asyncio.Semaphore(4)
+        self._selectors = ThreadPoolExecutor(4, "selection")
 
     def wake(self) -> None:
         self._wake.set()
@@ -156,12 +153,7 @@ class Worker:
             case = await self._writer.pooled(conclusion.read, run_id)
             if not case.run.due_at:
                 return
-            try:
-                async with self._selecting:
-                    deciding = asyncio.get_running_loop().run_in_executor(self._selectors, conclusion.decide, case)
-                    step = await asyncio.wait_for(deciding, SELECTION_SECONDS)
-            except TimeoutError:
-                step = conclusion.failed(case, f"Selection took more than {SELECTION_SECONDS} s and was given up.")
+            step = await asyncio.get_running_loop().run_in_executor(self._selectors, conclusion.decide, case)
             self._concluding.discard(run_id)
             await self._writer.pooled(conclusion.apply, step)
             # A batch that is selected again makes more runs due than one sweep takes.

@@ -95,6 +95,21 @@ def test_a_run_keeps_its_candidates_when_selection_fails(user, monkeypatch):
     ]
 
 
+def test_selection_has_one_deadline_for_a_run_and_for_a_trial(user, monkeypatch):
+    policy = {"checks": [{"type": "json"}]}
+    run = launch(user, plan(count=1, selection=policy))
+    receipts.store([receipt(job.attempt) for job in claims.claim(claims.Claim("w", {"http": 9})).jobs])
+    monkeypatch.setattr("planner.selection.rankers.base.SELECTION_SECONDS", -1)
+    conclusion.conclude([run.pk])
+    run.refresh_from_db()
+    assert (run.status, run.result, run.candidates.get().content) == ("complete", "undecided", "a")
+    assert "was given up" in run.selection["reason"]
+    for slow in (policy, {"rank_by": "rubric", "rubric": [{"check": {"type": "json"}, "weight": 1}]}):
+        with pytest.raises(Refused, match="was given up"):
+            actions.try_policy(user, run, slow)
+    assert not run.decisions.exists()
+
+
 def test_an_unknown_outcome_stays_held_in_its_own_month(user):
     Team.objects.create(pk=1, monthly_tokens=150)
     _, attempt = sent(user)

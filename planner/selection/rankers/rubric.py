@@ -26,7 +26,7 @@ class Rubric:
         weights = [Fraction(str(criterion.weight)) for criterion in self.criteria]
         scores = []
         for entry in entries:
-            findings = [criterion.check.inspect(entry, context.tools) for criterion in self.criteria]
+            findings = [context.inspect(criterion.check, entry) for criterion in self.criteria]
             points = Fraction(sum(weight for weight, found in zip(weights, findings, strict=True) if found.passed))
             phrase = f"met {float(points):g} of {float(sum(weights)):g} rubric points"
             scores.append(Score(points, phrase, findings=findings))
