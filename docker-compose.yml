@@ -14,6 +14,7 @@ x-lineup: &lineup
     LINEUP_BROKER_URL: redis://broker:6379/0
     LINEUP_PUBLIC_URL: ${LINEUP_PUBLIC_URL:-}
     LINEUP_ALLOWED_HOSTS: ${LINEUP_ALLOWED_HOSTS:-}
+    FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-127.0.0.1}
     LINEUP_TIME_ZONE: ${LINEUP_TIME_ZONE:-UTC}
   depends_on:
     migrate: {condition: service_completed_successfully}

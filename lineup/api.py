@@ -39,6 +39,17 @@ def answer(request: HttpRequest, status: int, problems: list[Problem]) -> HttpRe
     return api.create_response(request, {"problems": [asdict(problem) for problem in problems]}, status=status)
 
 
+def as_problems(request: HttpRequest, response: HttpResponse) -> HttpResponse:
+    """A wrong path or method is answered before any call is reached, and so not in JSON."""
+    if response.status_code == 405:
+        allowed = response["Allow"]
+        response = answer(request, 405, [error("method-not-allowed", "", f"This path takes {allowed}.")])
+        response["Allow"] = allowed
+    elif response.status_code == 404 and response["Content-Type"].startswith("text/html"):
+        response = answer(request, 404, [error("not-found", "", "There is no such call. See /api/v1/openapi.json.")])
+    return response
+
+
 @api.exception_handler(Refused)
 def refused(request: HttpRequest, fault: Refused) -> HttpResponse:
     return answer(request, 422, fault.problems)

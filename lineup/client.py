@@ -99,6 +99,7 @@ def arguments(argv: list[str]) -> argparse.Namespace:
 def request_for(options: argparse.Namespace) -> Any:
     try:
         plan = json.loads(options.plan.read_bytes())
+        # Refuses half of a surrogate pair, which the file can hold but a request cannot.
         dumps(plan)
         if not options.rows:
             return plan
@@ -192,7 +193,10 @@ def perform(argv: list[str]) -> int:
     if options.json:
         print(json.dumps(found | {"results": list(server.rows(found["id"]))} if options.rows else found))
     else:
-        show_batch(server, found) if options.rows else show_run(found)
+        if options.rows:
+            show_batch(server, found)
+        else:
+            show_run(found)
         out.print(
             "{status}: {budget[used]:,} tokens used and {budget[held]:,} held, of {budget[reserved]:,}.".format(**found)
         )

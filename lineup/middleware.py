@@ -3,9 +3,12 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from asgiref.sync import markcoroutinefunction
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse
+from django.utils.decorators import async_only_middleware
+
+from lineup.api import as_problems
+from planner.people import is_htmx
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; connect-src 'self'; "
@@ -13,20 +16,21 @@ POLICY = (
 )
 
 
-class PageHeaders:
-    # Async only, which spares every request two hops to a thread.
-    sync_capable = False
-    async_capable = True
+Handler = Callable[[HttpRequest], Awaitable[HttpResponse]]
 
-    def __init__(self, get_response: Callable[[HttpRequest], Awaitable[HttpResponse]]) -> None:
-        self.get_response = get_response
-        markcoroutinefunction(self)
 
-    async def __call__(self, request: HttpRequest) -> HttpResponse:
-        response = await self.get_response(request)
+# Async only, which spares every request two hops to a thread.
+@async_only_middleware
+def every_answer(get_response: Handler) -> Handler:
+    async def handle(request: HttpRequest) -> HttpResponse:
+        response = await get_response(request)
+        if request.path.startswith("/api/"):
+            response = as_problems(request, response)
         response["Content-Security-Policy"] = POLICY
         response.setdefault("Cache-Control", "private, no-cache")
         return response
+
+    return handle
 
 
 class SignInRequired(LoginRequiredMiddleware):
@@ -36,4 +40,4 @@ class SignInRequired(LoginRequiredMiddleware):
             return None
         redirect = super().process_view(request, *args, **kwargs)
         # A script must not follow the redirect and put the sign-in page where a draft was.
-        return HttpResponse("Sign in again.", status=401) if redirect and "HX-Request" in request.headers else redirect
+        return HttpResponse("Sign in again.", status=401) if redirect and is_htmx(request) else redirect

@@ -12,12 +12,19 @@ from lineup import data_folder
 # Any of them can come from a file instead: LINEUP_SECRET_KEY_FILE=/run/secrets/key.
 env = environ.FileAwareEnv()
 
+
+def setting(name: str, default: str = "") -> str:
+    """Without the line break that ends a file."""
+    return str(env.str(f"LINEUP_{name}", "")).strip() or default
+
+
 PACKAGE = Path(__file__).parent
 # A wheel carries the templates and static files inside the package; a checkout keeps them beside it.
 ASSETS = PACKAGE / "assets" if (PACKAGE / "assets").is_dir() else PACKAGE.parent
-DATA_DIR = data_folder.prepare(env.str("LINEUP_DATA_DIR", ""))
+DATA_DIR = data_folder.prepare(setting("DATA_DIR"))
 
-BROKER_URL = env.str("LINEUP_BROKER_URL", "")
+BROKER_URL = setting("BROKER_URL")
+# Byte for byte, since routes' keys are encrypted under it.
 SECRET_KEY = env.str("LINEUP_SECRET_KEY", "")
 if BROKER_URL and not SECRET_KEY:
     raise ImproperlyConfigured(
@@ -26,11 +33,11 @@ if BROKER_URL and not SECRET_KEY:
 SECRET_KEY = SECRET_KEY or data_folder.secret_key(DATA_DIR)
 
 # Seconds. A worker that is silent for a lease has its requests marked unknown.
-LEASE = env.float("LINEUP_LEASE_SECONDS", 10)
-GRACE = env.float("LINEUP_GRACE_SECONDS", 30)
+LEASE = float(setting("LEASE_SECONDS", "10"))
+GRACE = float(setting("GRACE_SECONDS", "30"))
 
-PUBLIC_URL = env.str("LINEUP_PUBLIC_URL", "").rstrip("/")
-ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *map(str.strip, env.list("LINEUP_ALLOWED_HOSTS", default=[]))]
+PUBLIC_URL = setting("PUBLIC_URL").rstrip("/")
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *setting("ALLOWED_HOSTS").replace(",", " ").split()]
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
@@ -41,7 +48,7 @@ if PUBLIC_URL.startswith("https://"):
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
-database = env.db_url_config(env.str("LINEUP_DATABASE_URL", "") or "sqlite://")
+database = env.db_url_config(setting("DATABASE_URL", "sqlite://"))
 if "sqlite" in database["ENGINE"]:
     database = {
         "ENGINE": "lineup.sqlite",
@@ -81,7 +88,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
-    "lineup.middleware.PageHeaders",
+    "lineup.middleware.every_answer",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -139,7 +146,7 @@ AXES_VERBOSE = False
 
 DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
-TIME_ZONE = env.str("LINEUP_TIME_ZONE", "UTC")
+TIME_ZONE = setting("TIME_ZONE", "UTC")
 USE_I18N = False
 
 LOGGING = {

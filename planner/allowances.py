@@ -1,6 +1,7 @@
 """Monthly allowances: what has been spent against them, and the snapshot that the guard reads."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -46,27 +47,31 @@ def money_limit(holder: Limited) -> int | None:
 
 def snapshot(user: User) -> Snapshot:
     routes = list(Route.usable_by(user).defer("ca_certificate"))
+    profiles = dict(Profile.objects.values_list("name", "values"))
+    return Snapshot({route.name: route.spec() for route in routes}, profiles, left(user, routes))
+
+
+def left(user: User, routes: Iterable[Route]) -> list[Allowance]:
     holders: list[tuple[str, int | None, Limited]] = [
         ("The team's allowance", None, Team.get()),
         ("Your allowance", None, user),
         *((f"The allowance of {route.name}", route.pk, route) for route in routes),
     ]
     holders = [held for held in holders if held[2].monthly_tokens is not None or held[2].monthly_dollars is not None]
-    allowances = []
-    if holders:
-        month = Month()
-        for owner, route_id, holder in holders:
-            spent, tokens, money = month.spent(holder), holder.monthly_tokens, money_limit(holder)
-            allowances.append(
-                Allowance(
-                    owner,
-                    route_id,
-                    None if tokens is None else max(tokens - spent.tokens, 0),
-                    None if money is None else max(money - spent.money, 0),
-                )
+    if not holders:
+        return []
+    month, allowances = Month(), []
+    for owner, route_id, holder in holders:
+        spent, tokens, money = month.spent(holder), holder.monthly_tokens, money_limit(holder)
+        allowances.append(
+            Allowance(
+                owner,
+                route_id,
+                None if tokens is None else max(tokens - spent.tokens, 0),
+                None if money is None else max(money - spent.money, 0),
             )
-    profiles = dict(Profile.objects.values_list("name", "values"))
-    return Snapshot({route.name: route.spec() for route in routes}, profiles, allowances)
+        )
+    return allowances
 
 
 def count(changes: dict[TallyKey, Counter[str]]) -> None:

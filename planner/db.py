@@ -76,10 +76,8 @@ def create_all(rows: Sequence[models.Model], replacing: str = "") -> None:
     meta = rows[0]._meta
     columns, values = _prepared(rows, tuple(field.name for field in meta.fields if not field.primary_key))
     marks = f"({', '.join(['%s'] * len(columns))})"
-    overwrite = (
-        f"ON CONFLICT ({replacing}) DO UPDATE SET {', '.join(f'{one} = excluded.{one}' for one in columns)}"
-        * bool(replacing)
-    )
+    assignments = ", ".join(f"{column} = excluded.{column}" for column in columns)
+    overwrite = f"ON CONFLICT ({replacing}) DO UPDATE SET {assignments}" if replacing else ""
     with connection.cursor() as cursor:
         for start in range(0, len(rows), ROWS_A_STATEMENT):
             some = values[start : start + ROWS_A_STATEMENT]

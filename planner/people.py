@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 from axes.utils import reset as lift_lockout
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
+from django_htmx.middleware import HtmxDetails
 
 from planner.models import AuditEvent, Invitation, User
 
@@ -53,3 +54,7 @@ def withdraw_links(user: User) -> None:
     """Links for them, and links from them, which would otherwise let them back in under another name."""
     user.links.all().delete()
     user.invitations.all().delete()
+
+
+def is_htmx(request: HttpRequest) -> bool:
+    return bool(HtmxDetails(request))

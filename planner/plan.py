@@ -11,6 +11,7 @@ from planner.values import Json, Value, digest, dumps, excerpt
 Strategy = Literal["single-request", "repeated", "beam"]
 MAX_CANDIDATES = 64
 MAX_CAP = 1_000_000
+MAX_BUDGET = 10**12
 MAX_DEADLINE = 24 * 3600
 
 
@@ -51,7 +52,7 @@ class Plan(Value):
     messages: Annotated[list[Message], Field(min_length=1, max_length=2000)]
     count: Annotated[int, Field(ge=1, le=10**9)]
     max_tokens: Annotated[int, Field(ge=1, le=MAX_CAP)]
-    total_budget: Annotated[int, Field(ge=1, le=10**12)]
+    total_budget: Annotated[int, Field(ge=1, le=MAX_BUDGET)]
     strategy: Strategy | None = None
     sampling: Sampling = Sampling()
     stop: list[Annotated[str, Field(min_length=1, max_length=1000)]] | None = None

@@ -40,6 +40,11 @@ def fix(label: str, path: str, value: object = None) -> Fix:
     return Fix(label, {path: value})
 
 
+DRAW_ONE = fix("Draw 1", "count", 1)
+REPEAT = fix("Use repeated requests", "strategy", "repeated")
+NO_LOGPROBS = Fix("Leave them out", {"logprobs": False, "top_logprobs": None})
+
+
 class Refused(Exception):
     def __init__(self, problems: list[Problem]) -> None:
         super().__init__(" ".join(problem.message for problem in problems if problem.severity == "error"))

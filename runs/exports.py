@@ -22,17 +22,9 @@ from runs.report import Column, Report
 AT_A_TIME = 400
 LARGE_TOKENS = 200_000
 CSV_HEADER = (
-    "run",
-    "candidate",
-    "selected",
-    "verdict",
-    "reason",
-    "finish_reason",
-    "output_tokens",
-    "prompt",
-    "content",
-)
-CSV_HEADER += ("reasoning", "tool_calls")  # type: ignore[assignment]
+    "run", "candidate", "selected", "verdict", "reason", "finish_reason", "output_tokens",
+    "prompt", "content", "reasoning", "tool_calls",
+)  # fmt: skip
 FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 

@@ -10,10 +10,10 @@ from django.utils import timezone
 
 from planner import allowances
 from planner.contracts import CONTRACTS
-from planner.db import turn
+from planner.db import load_all, turn
 from planner.guard import Review, review
 from planner.guard.reservation import Share, allowance_problems, draw_share, judge_share, total_money
-from planner.models import User
+from planner.models import Route, User
 from planner.plan import Plan
 from planner.problems import Refused, refuse
 from planner.requests import Draws, nonce_for
@@ -58,8 +58,11 @@ class Admission:
 
 
 def launch(user: User, raw: object, key: str | None = None) -> Run:
-    # Reviewed before the turn is taken, since a large plan takes a while. What can change meanwhile is checked again.
-    found = review(raw, allowances.snapshot(user))
+    return launch_reviewed(user, raw, review(raw, allowances.snapshot(user)), key)
+
+
+def launch_reviewed(user: User, raw: object, found: Review, key: str | None) -> Run:
+    """A large plan takes a while to review, so that is done before the turn. The allowances are checked again in it."""
     admission = Admission.of(user, key, raw if found.plan else None)
     with turn():
         earlier = Run.objects.filter(nonce=admission.nonce).first()
@@ -93,7 +96,8 @@ def start(found: Review, admission: Admission, held_back: bool = False, **fields
 
 
 def require_room(user: User, shares: list[Share]) -> None:
-    if problems := list(allowance_problems(shares, allowances.snapshot(user).allowances)):
+    routes = load_all(Route, "id", {share.route.id for share in shares})
+    if problems := list(allowance_problems(shares, allowances.left(user, routes))):
         raise Refused(problems)
 
 

@@ -83,6 +83,9 @@ def _save(request: HttpRequest, route: Route, body: RouteChanges) -> Json:
     ):
         raise refuse("value-invalid", "The route holds half of a surrogate pair, which is not text.")
     form = RouteForm.from_api(route, given)
+    for name in ("base_url", "api_key", "secret_headers", "ca_certificate"):
+        if given.get(name) and name not in form.fields:
+            raise refuse("feature-not-supported", f"A local route calls no server, so it takes no {name}.", name)
     if not form.apply(person(request)):
         raise Refused(
             [error("value-invalid", name, str(message)) for name, found in form.errors.items() for message in found]

@@ -72,6 +72,7 @@ class Draft:
     @classmethod
     def of(cls, raw: Json) -> "Draft":
         typed = inputs_for({name: value for name, value in raw.items() if name != "messages"})
+        typed |= inputs_for({"response_format": _as_offered(raw.get("response_format") or {})})
         for position, message in enumerate(raw.get("messages", [])):
             rest = {name: value for name, value in message.items() if name not in ("role", "content")}
             row = {
@@ -102,7 +103,8 @@ class Draft:
         return [self.check_row(prefix, kind) for prefix, kind in rows if kind in CHECKS]
 
     def check_row(self, prefix: str, kind: str) -> CheckRow:
-        settings = [(one, name, self.typed.get(name, "")) for one in SETTINGS[kind] if (name := f"{prefix}.{one.name}")]
+        named = {f"{prefix}.{setting.name}": setting for setting in SETTINGS[kind]}
+        settings = [(setting, name, self.typed.get(name, "")) for name, setting in named.items()]
         return CheckRow(prefix, kind, CHECKS[kind].label, self.typed.get(f"{prefix}.points", ""), settings)
 
     def read(self) -> Reading:
@@ -118,10 +120,8 @@ class Draft:
         if "expected" not in raw.get("expected", {}):
             raw.pop("expected", None)
         raw["messages"] = list(self._messages(reading))
-        # People paste a bare schema; the wire wants it named.
-        inner = raw.get("response_format", {}).get("json_schema")
-        if isinstance(inner, dict) and not inner.keys() >= {"name", "schema"}:
-            raw["response_format"]["json_schema"] = {"name": "answer", "schema": inner}
+        if isinstance(inner := raw.get("response_format", {}).get("json_schema"), dict):
+            raw["response_format"]["json_schema"] = _named(inner)
         self._read_checks(reading)
         return reading
 
@@ -164,6 +164,18 @@ class Draft:
         except ValueError as fault:
             reading.problems.append(error("value-invalid", name, str(fault)))
             return None
+
+
+def _named(schema: Json) -> Json:
+    """People paste a bare schema, or leave out its name. The wire wants it wrapped and named."""
+    return {"name": "answer"} | (schema if "schema" in schema else {"schema": schema})
+
+
+def _as_offered(response_format: Json) -> Json:
+    """Two spellings that mean the same as one of the form's own."""
+    if response_format.get("type") == "json_object" and "schema" in response_format:
+        return {"type": "json_schema", "json_schema": _named({"schema": response_format["schema"]})}
+    return {} if response_format.get("type") == "text" else response_format
 
 
 def inputs_for(changes: Json) -> dict[str, str]:

@@ -9,13 +9,12 @@ from planner.guard import Review, Snapshot, review
 from planner.guard.batch import column_problems
 from planner.guard.resolve import resolve
 from planner.models import Upload
-from planner.plan import KNOBS, Plan, Sampling
+from planner.plan import KNOBS, MAX_BUDGET, Plan, Sampling
 from planner.route import RouteSpec
 from planner.selection.rankers.judge import Judge
 from planner.values import Json, whole
 
 ALTERNATIVES = 5
-NO_BUDGET = 10**12
 
 
 @dataclass
@@ -68,9 +67,9 @@ def _budget(raw: Json) -> int:
     judge = raw.get("selection", {}).get("judge")
     figures = raw.get("count"), raw["max_tokens"], judge.get("max_tokens", Judge(route="").max_tokens) if judge else 0
     if not all(isinstance(figure, int) for figure in figures):
-        return NO_BUDGET
+        return MAX_BUDGET
     count, cap, judge_cap = figures
-    return needed if 0 < (needed := count * cap + judge_cap) < NO_BUDGET else NO_BUDGET
+    return needed if 0 < (needed := count * cap + judge_cap) < MAX_BUDGET else MAX_BUDGET
 
 
 def followed(composed: Composed) -> dict[str, str]:

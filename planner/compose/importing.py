@@ -8,7 +8,7 @@ from typing import Any
 from planner.guard import Snapshot, shape
 from planner.plan import KNOBS
 from planner.problems import Refused, refuse
-from planner.values import Json, too_deep
+from planner.values import Json, excerpt, too_deep
 
 SAME = ("stop", "tools", "tool_choice", "response_format", "logprobs", "top_logprobs", "stream", "reasoning_effort")
 # What the page supplies anew for every request.
@@ -24,6 +24,9 @@ def imported(text: str, snapshot: Snapshot) -> Json:
     plan, problems = shape.parse(dict.fromkeys(FOLLOWED, 1) | raw)
     if problems or not plan:
         raise Refused(problems)
+    if unheld := (plan.response_format or {}).keys() - {"type", "json_schema", "schema"}:
+        message = f"The page cannot hold “{excerpt(min(unheld))}”. Take it out, or use the API."
+        raise refuse("unknown-field", message, "response_format")
     return {name: value for name, value in plan.plain().items() if name in raw}
 
 

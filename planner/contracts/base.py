@@ -85,6 +85,7 @@ class Contract:
     tool_choices: ClassVar[tuple[str, ...]] = ("auto", "none", "required", "named")
     response_formats: ClassVar[tuple[str, ...]] = ("text", "json_object", "json_schema")
     efforts: ClassVar[tuple[str, ...]] = ("low", "medium", "high")
+    thinks_unasked: ClassVar[bool] = False
     ranges: ClassVar[dict[str, Range]] = OPENAI_RANGES
     max_stops: ClassVar[int] = 4
     max_cap: ClassVar[int | None] = None

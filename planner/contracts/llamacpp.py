@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from planner.contracts import failures
 from planner.contracts.base import SelfHosted
 from planner.plan import Plan
-from planner.problems import Fix, Problem, error, fix
+from planner.problems import NO_LOGPROBS, Problem, error, fix
 from planner.route import RouteSpec
 from planner.values import Json
 
@@ -27,7 +27,7 @@ class LlamaCpp(SelfHosted):
                 "feature-not-supported",
                 "logprobs",
                 "llama.cpp refuses token probabilities while it streams tool calls.",
-                Fix("Leave them out", {"logprobs": False, "top_logprobs": None}),
+                NO_LOGPROBS,
                 fix("Do not stream", "stream", False),
             )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from planner.contracts.base import ENGINE_RANGES, Range, SelfHosted
 from planner.plan import Plan
-from planner.problems import Problem, error, fix, warning
+from planner.problems import REPEAT, Problem, error, fix, warning
 from planner.route import RouteSpec
 
 
@@ -27,7 +27,7 @@ class SGLang(SelfHosted):
     def problems(self, plan: Plan, route: RouteSpec) -> Iterator[Problem]:
         if plan.strategy == "single-request" and plan.count > 1 and not route.findings.n_faster:
             message = "SGLang's guide advises repeated requests over n, for control and speed."
-            yield warning("n-discouraged", "strategy", message, fix("Use repeated requests", "strategy", "repeated"))
+            yield warning("n-discouraged", "strategy", message, REPEAT)
         if plan.sampling.top_k == 0:
             message = "SGLang turns top K off with -1 and rejects 0."
             yield error("value-out-of-range", "sampling.top_k", message, fix("Use -1", "sampling.top_k", -1))

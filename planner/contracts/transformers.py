@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from planner.contracts.base import Contract, Draw, Range, Request, present
 from planner.plan import MAX_CANDIDATES, Plan
-from planner.problems import Fix, Problem, error, fix
+from planner.problems import NO_LOGPROBS, Problem, error, fix
 from planner.route import RouteSpec
 from planner.values import Json
 
@@ -45,10 +45,8 @@ class Transformers(Contract):
                 "value-out-of-range", "sampling.num_beams", message, fix(f"Use {beams}", "sampling.num_beams", beams)
             )
         if plan.logprobs:
-            off = Fix("Leave them out", {"logprobs": False, "top_logprobs": None})
-            yield error(
-                "feature-not-supported", "logprobs", "Beams have sequence scores, not token probabilities.", off
-            )
+            message = "Beams have sequence scores, not token probabilities."
+            yield error("feature-not-supported", "logprobs", message, NO_LOGPROBS)
         if plan.stop:
             yield error(
                 "feature-not-supported", "stop", "Beams cannot end at stop strings.", fix("Remove them", "stop")

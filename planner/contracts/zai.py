@@ -47,6 +47,7 @@ class ZAI(Contract):
     response_formats = ("text", "json_object")
     # Z.AI accepts other names, but turns them into one of these without saying so.
     efforts = ("high", "max")
+    thinks_unasked = True
     ranges = {"temperature": Range(0, 1, 1.0), "top_p": Range(0.01, 1, 1.0)}
     # Its schema allows four, its prose one.
     max_stops = 1

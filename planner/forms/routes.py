@@ -17,9 +17,9 @@ from planner.values import Json
 HEADER = re.compile(r"([A-Za-z0-9!#$%&'*+.^_`|~-]+):[ \t]*([!-~][ -~]*)")
 OWN_HEADERS = ("host", "content-length", "content-type", "transfer-encoding", "connection", "accept-encoding", "expect")
 HTTP_ONLY = (
-    *("base_url", "api_key", "secret_headers", "forget_secrets", "ca_certificate", "stall_seconds"),
-    *("indexed_streams", "supports_n", "offers_logprobs", "opens_thinking"),
-)
+    "base_url", "api_key", "secret_headers", "forget_secrets", "ca_certificate", "stall_seconds",
+    "indexed_streams", "supports_n", "offers_logprobs", "opens_thinking",
+)  # fmt: skip
 # Kept in the page when it is shown again with errors, since the server never sends a secret back.
 SECRET = {"hx-preserve": "true", "autocomplete": "off", "spellcheck": "false"}
 
@@ -64,27 +64,12 @@ class RouteForm(AuditedForm):
     class Meta:
         model = Route
         fields = [
-            *(
-                "name",
-                "model",
-                "base_url",
-                "ca_certificate",
-                "default_cap",
-                "default_thinking",
-                "max_candidates",
-                "max_cap",
-            ),
-            *(
-                "context_length",
-                "max_concurrency",
-                "requests_per_minute",
-                "stall_seconds",
-                "indexed_streams",
-                "supports_n",
-            ),
-            *("offers_logprobs", "opens_thinking", "metered", "input_price", "cached_price", "output_price"),
-            *("monthly_tokens", "monthly_dollars", "restricted", "members", "enabled"),
-        ]
+            "name", "model", "base_url", "ca_certificate", "default_cap", "default_thinking",
+            "max_candidates", "max_cap", "context_length", "max_concurrency", "requests_per_minute", "stall_seconds",
+            "indexed_streams", "supports_n", "offers_logprobs", "opens_thinking",
+            "metered", "input_price", "cached_price", "output_price", "monthly_tokens", "monthly_dollars",
+            "restricted", "members", "enabled",
+        ]  # fmt: skip
         widgets = {
             "base_url": forms.TextInput({"autocomplete": "url"}),
             "model": forms.TextInput({"list": "models"}),
@@ -117,7 +102,10 @@ class RouteForm(AuditedForm):
         """What the body leaves out stays as it is, or as the kind's preset has it."""
         if headers := body.get("secret_headers"):
             body = body | {"secret_headers": "\n".join(f"{name}: {value}" for name, value in headers.items())}
-        return cls(model_to_dict(route) | {"no_limit": True} | body, instance=route)
+        form = cls(model_to_dict(route) | {"no_limit": True} | body, instance=route)
+        # The API does not set them, and one who has since changed role would fail the form.
+        del form.fields["members"]
+        return form
 
     def subject(self) -> str:
         return f"route {self.instance.name}"
@@ -184,7 +172,7 @@ class RouteForm(AuditedForm):
         """A stored secret is only ever sent to the address that it was entered for."""
         data = self.cleaned_data
         typed = vault.Credentials(data.get("api_key") or "", data.get("secret_headers") or {})
-        if not self.instance.sealed or data.get("forget_secrets") or (self.key_lost and typed.secrets):
+        if not self.instance.sealed or data.get("forget_secrets") or (self.key_lost and typed):
             return typed
         if self.key_lost:
             self.add_error(

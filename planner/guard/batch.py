@@ -11,7 +11,7 @@ from planner.guard import reservation
 from planner.guard.reservation import Share
 from planner.guard.review import Review, review
 from planner.guard.snapshot import Snapshot
-from planner.plan import Plan
+from planner.plan import MAX_BUDGET, Plan
 from planner.problems import Problem, error, fix, warning
 from planner.route import RouteSpec, Usage
 from planner.tables.table import Table, key
@@ -45,7 +45,7 @@ class BatchReview:
 def review_batch(raw: object, table: Table, total_budget: object, snapshot: Snapshot) -> BatchReview:
     if isinstance(raw, dict):
         # The batch's own budget bounds a row well enough.
-        raw = {"total_budget": 10**12} | raw
+        raw = {"total_budget": MAX_BUDGET} | raw
     unlimited = replace(snapshot, allowances=[])
     found = review(raw, unlimited)
     problems = list(found.problems)

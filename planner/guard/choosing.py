@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from planner.contracts import CONTRACTS
-from planner.guard.drawing import DRAW_ONE, REPEAT
 from planner.guard.features import cap_problems, probe_problems
 from planner.guard.resolve import judge_plan
 from planner.guard.snapshot import Snapshot
-from planner.plan import Plan
-from planner.problems import Fix, Problem, error, fix
+from planner.plan import MAX_CANDIDATES, Plan
+from planner.problems import DRAW_ONE, REPEAT, Fix, Problem, error, fix
 from planner.values import excerpt
 
 RANK_BY = "selection.rank_by"
@@ -68,7 +67,7 @@ def _judge_problems(plan: Plan, snapshot: Snapshot) -> Iterator[Problem]:
     else:
         asked = judge_plan(judge, route, judge.messages(plan.conversation, []))
         for problem in (
-            *cap_problems(asked, route),
+            *cap_problems(asked, route, to_come=min(plan.count, MAX_CANDIDATES) * plan.max_tokens),
             *probe_problems(asked, route),
             *CONTRACTS[route.kind].problems(asked, route),
         ):

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from planner.contracts import CONTRACTS
 from planner.guard.snapshot import Snapshot
 from planner.plan import MAX_CANDIDATES, Plan
-from planner.problems import Fix, Problem, error, fix
+from planner.problems import DRAW_ONE, REPEAT, Fix, Problem, error, fix, warning
 from planner.route import RouteSpec
 from planner.values import excerpt, listing
 
 # Every engine takes this much, with room to add each candidate's index.
 MAX_SEED = 2**31 - 1 - 2 * MAX_CANDIDATES
-REPEAT = fix("Use repeated requests", "strategy", "repeated")
-DRAW_ONE = fix("Draw 1", "count", 1)
+LARGEST_KNOB = 10**9
 
 
 def count_problems(plan: Plan, route: RouteSpec) -> Iterator[Problem]:
@@ -60,12 +59,13 @@ def strategy_problems(plan: Plan, route: RouteSpec) -> Iterator[Problem]:
 def sampling_problems(plan: Plan, route: RouteSpec, snapshot: Snapshot) -> Iterator[Problem]:
     contract = CONTRACTS[route.kind]
     sampling = plan.sampling
-    # A frozen plan spells its values out, and so outlives its profile.
-    if sampling.profile not in (None, *snapshot.profiles) and None in (sampling.temperature, sampling.top_p):
+    if sampling.profile not in (None, *snapshot.profiles):
+        # A frozen plan spells its values out, and so outlives its profile.
+        severity = error if None in (sampling.temperature, sampling.top_p) else warning
         message = (
             f"There is no profile “{excerpt(sampling.profile or '')}”. There are {listing(list(snapshot.profiles))}."
         )
-        yield error("profile-unknown", "sampling.profile", message, fix("Use the default", "sampling.profile"))
+        yield severity("profile-unknown", "sampling.profile", message, fix("Use the default", "sampling.profile"))
     for name, value in sampling.knobs().items():
         path, limits = f"sampling.{name}", contract.ranges.get(name)
         remove = fix("Remove it", path), fix("Use the default profile", "sampling.profile")
@@ -75,7 +75,9 @@ def sampling_problems(plan: Plan, route: RouteSpec, snapshot: Snapshot) -> Itera
             yield error(
                 "feature-not-supported", path, f"Beam search does not sample, so {name} would do nothing.", *remove
             )
-        elif value not in limits or abs(value) > 10**9:
+        elif value > LARGEST_KNOB and limits.high is None:
+            yield error("value-out-of-range", path, f"No engine takes {name} above {LARGEST_KNOB:,}.", *remove)
+        elif value not in limits:
             nearest = limits.nearest(value)
             message = f"{contract.label} takes {name} {limits}."
             yield error("value-out-of-range", path, message, fix(f"Use {nearest:g}", path, nearest))

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from planner.contracts import CONTRACTS
 from planner.plan import KNOBS, Plan
-from planner.problems import Fix, Problem, error, fix, warning
+from planner.problems import DRAW_ONE, NO_LOGPROBS, Fix, Problem, error, fix, warning
 from planner.route import RouteSpec
-from planner.selection.schemas import external_reference, schema_problems
-from planner.values import Json, excerpt, listing, plural
+from planner.selection.schemas import external_reference, sent_schema_problems
+from planner.values import Json, dumps, excerpt, listing, plural
 
 THINKING_FLOOR = 8192
 THINKING_CAP = 32_768
@@ -16,31 +16,23 @@ BYTES_PER_LOGPROB = 90
 LARGE_REPLY = 20 * 2**20
 # Even white space and long words average fewer characters than this to a token.
 MOST_CHARACTERS_PER_TOKEN = 10
-NO_LOGPROBS = Fix("Leave them out", {"logprobs": False, "top_logprobs": None})
+# English averages four bytes of UTF-8 to a token, and Chinese about three.
+FEW_BYTES_PER_TOKEN = 3
 
 # Whatever the plan decides, under every name that an engine knows it by.
 GUARDED = {
     *KNOBS,
-    *("model", "models", "messages", "prompt", "stream", "stream_options", "request_id", "rid", "api_key", "api_base"),
-    *(
-        "n",
-        "n_cmpl",
-        "best_of",
-        "num_return_sequences",
-        "num_beams",
-        "use_beam_search",
-        "beam_width",
-        "candidate_count",
-    ),
-    *("max_tokens", "max_completion_tokens", "max_new_tokens", "max_output_tokens", "n_predict", "num_predict"),
-    *("seed", "sampling_seed", "do_sample", "repeat_penalty", "stop", "logprobs", "top_logprobs", "n_probs"),
-    *("thinking", "think", "reasoning", "reasoning_effort", "enable_thinking"),
-    *("tools", "tool_choice", "functions", "function_call", "response_format"),
-    *("continue_final_message", "add_generation_prompt", "echo"),
+    "model", "models", "messages", "prompt", "stream", "stream_options", "request_id", "rid", "api_key", "api_base",
+    "n", "n_cmpl", "best_of", "num_return_sequences", "num_beams", "use_beam_search", "beam_width", "candidate_count",
+    "max_tokens", "max_completion_tokens", "max_new_tokens", "max_output_tokens", "n_predict", "num_predict",
+    "seed", "sampling_seed", "do_sample", "repeat_penalty", "stop", "logprobs", "top_logprobs", "n_probs",
+    "thinking", "think", "reasoning", "reasoning_effort", "enable_thinking",
+    "tools", "tool_choice", "functions", "function_call", "response_format",
+    "continue_final_message", "add_generation_prompt", "echo",
     # These carry any of the above, or make a gateway resend.
-    *("generation_config", "sampling_params", "options", "extra_body", "num_retries", "max_retries", "fallbacks"),
-    *("base_url", "context_window_fallbacks"),
-}
+    "generation_config", "sampling_params", "options", "extra_body", "num_retries", "max_retries", "fallbacks",
+    "base_url", "context_window_fallbacks",
+}  # fmt: skip
 
 
 def unsupported(path: str, message: str) -> Problem:
@@ -60,14 +52,19 @@ def message_problems(plan: Plan) -> Iterator[Problem]:
         yield error("field-required", "messages", "Add a user message for the model to answer.")
 
 
-def cap_problems(plan: Plan, route: RouteSpec) -> Iterator[Problem]:
-    limits = [limit for limit in (route.max_cap, CONTRACTS[route.kind].max_cap) if limit]
+def cap_problems(plan: Plan, route: RouteSpec, to_come: int = 0) -> Iterator[Problem]:
+    """`to_come`: tokens that may yet join the prompt, as the candidates join a judge's."""
+    contract = CONTRACTS[route.kind]
+    limits = [limit for limit in (route.max_cap, contract.max_cap) if limit]
     if limits and plan.max_tokens > (most := min(limits)):
         message = f"{route.name} allows a cap of {most:,} tokens at most."
         yield error("value-out-of-range", "max_tokens", message, fix(f"Cap at {most:,}", "max_tokens", most))
     if context := route.context:
-        characters = sum(len(message.content or "") for message in plan.messages) + len(plan.prefill or "")
-        least, likely = characters // MOST_CHARACTERS_PER_TOKEN + 1, characters // 3 + 64
+        text = "".join([*(message.content or "" for message in plan.messages), plan.prefill or ""])
+        calls = [message.tool_calls for message in plan.messages if message.tool_calls]
+        size = len(text.encode()) + sum(len(dumps(part)) for part in [*calls, *(plan.tools or [])])
+        # Not every template renders tools, so they count towards the warning alone.
+        least, likely = len(text) // MOST_CHARACTERS_PER_TOKEN + 1, size // FEW_BYTES_PER_TOKEN + 64 + to_come
         fits = [fix(f"Cap at {context - likely:,}", "max_tokens", context - likely)] if context > likely else []
         if least + plan.max_tokens > context:
             message = f"The prompt and a cap of {plan.max_tokens:,} cannot fit the context of {context:,} tokens."
@@ -76,7 +73,8 @@ def cap_problems(plan: Plan, route: RouteSpec) -> Iterator[Problem]:
             message = f"The prompt (perhaps {likely:,} tokens) and the cap may not fit the context of {context:,}."
             yield warning("context-tight", "max_tokens", message, *fits)
     roomy = min([THINKING_CAP, *limits, *([context // 2] if context else [])])
-    if plan.thinking and plan.max_tokens < THINKING_FLOOR:
+    thinks = contract.thinks_unasked if plan.thinking is None else plan.thinking
+    if thinks and plan.max_tokens < THINKING_FLOOR:
         yield warning(
             "thinking-may-exhaust-cap",
             "max_tokens",
@@ -93,7 +91,7 @@ def probe_problems(plan: Plan, route: RouteSpec) -> Iterator[Problem]:
         yield (error if route.metered else warning)("cap-not-honoured", "route", message)
     if found.sampling_works is False and plan.count > 1 and plan.strategy != "beam":
         message = f"A probe saw {route.name} give the same text every time, whatever the temperature."
-        yield warning("sampling-not-in-effect", "route", message, fix("Draw 1", "count", 1))
+        yield warning("sampling-not-in-effect", "route", message, DRAW_ONE)
     if found.usage_returned is False and route.metered:
         message = f"A probe saw {route.name} return no usage, so each request will need reconciling."
         yield warning("usage-not-returned", "route", message)
@@ -160,7 +158,7 @@ def tool_problems(plan: Plan, route: RouteSpec) -> Iterator[Problem]:
             yield error("tool-invalid", f"tools.{position}", message)
             continue
         names.append(name)
-        yield from schema_problems(tool["function"].get("parameters", {}), f"tools.{position}.function.parameters")
+        yield from sent_schema_problems(tool["function"].get("parameters", {}), f"tools.{position}.function.parameters")
     if (choice := plan.tool_choice) is None:
         return
     if not plan.tools:
@@ -185,9 +183,9 @@ def format_problems(plan: Plan, route: RouteSpec) -> Iterator[Problem]:
         yield error("feature-not-supported", "response_format", message, *fixes)
     elif kind != "json_schema":
         # llama.cpp reads a schema here too.
-        yield from schema_problems(plan.response_format.get("schema", {}), "response_format")
+        yield from sent_schema_problems(plan.response_format.get("schema", {}), "response_format")
     elif isinstance(inner, dict) and isinstance(inner.get("name"), str) and isinstance(inner.get("schema"), dict):
-        yield from schema_problems(inner["schema"], "response_format")
+        yield from sent_schema_problems(inner["schema"], "response_format")
     else:
         yield error("value-invalid", "response_format", "json_schema needs a “name” and a “schema” object.")
 

@@ -1,7 +1,8 @@
 """Run every rule, then keep only the fixes that are seen to work."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from planner.contracts import CONTRACTS
 from planner.guard import choosing, drawing, features, reservation, shape
@@ -11,7 +12,7 @@ from planner.guard.snapshot import Allowance, Snapshot
 from planner.plan import MAX_CANDIDATES, Plan
 from planner.problems import Fix, Problem, error, fix
 from planner.route import RouteSpec
-from planner.values import Json, excerpt
+from planner.values import excerpt
 
 # Each fix is tried on the whole plan, so a plan with very many problems gets fixes for the first few.
 MOST_FIXED = 12
@@ -47,30 +48,38 @@ class Review:
 
 
 def review(raw: object, snapshot: Snapshot) -> Review:
-    found = _inspect(raw, snapshot)
+    return _with_proven_fixes(raw, partial(_inspect, snapshot=snapshot))
+
+
+def review_policy(raw: object, plan: Plan, snapshot: Snapshot) -> Review:
+    """Another selection policy for a plan that has run. Its route's state today does not matter."""
+    return _with_proven_fixes(plan.plain() | {"selection": raw}, partial(_inspect_policy, snapshot=snapshot))
+
+
+def _with_proven_fixes(raw: object, inspect: Callable[[object], Review]) -> Review:
+    found = inspect(raw)
     if not isinstance(raw, dict):
         return found
     problems = []
     for position, problem in enumerate(found.problems):
         offers = [*problem.fixes, *_for_missing(problem, found)] if position < MOST_FIXED else []
-        proven = [_proven(offer, problem, raw, found, snapshot) for offer in offers]
+        proven = [_proven(offer, problem, found, inspect(offer.apply(raw))) for offer in offers]
         problems.append(replace(problem, fixes=[offer for offer in proven if offer]))
     return replace(found, problems=problems)
 
 
-def review_policy(raw: object, plan: Plan, snapshot: Snapshot) -> Review:
-    """Another selection policy for a plan that has run. Its route's state today does not matter."""
-    parsed, problems = shape.parse(plan.plain() | {"selection": raw})
-    if parsed is None:
+def _inspect_policy(raw: object, snapshot: Snapshot) -> Review:
+    plan, problems = shape.parse(raw)
+    if plan is None:
         return Review(problems)
     unsound = [problem.field for problem in problems]
-    for problem in choosing.policy_problems(parsed, snapshot):
+    for problem in choosing.policy_problems(plan, snapshot):
         if not any(_related(problem.field, path) for path in unsound):
             # Only the policy can still be changed.
             fixes = [offer for offer in problem.fixes if all(path.startswith("selection.") for path in offer.set)]
             problems.append(replace(problem, fixes=fixes))
-    judge = parsed.selection.active_judge
-    return Review(problems, parsed, judge_route=snapshot.routes.get(judge.route) if judge else None)
+    judge = plan.selection.active_judge
+    return Review(problems, plan, judge_route=snapshot.routes.get(judge.route) if judge else None)
 
 
 def _inspect(raw: object, snapshot: Snapshot) -> Review:
@@ -137,12 +146,13 @@ def _for_missing(problem: Problem, found: Review) -> list[Fix]:
     return []
 
 
-def _proven(offer: Fix, problem: Problem, raw: Json, before: Review, snapshot: Snapshot) -> Fix | None:
-    """The fix, if it ends its problem and starts no other. One that outgrows the budget says so and raises it."""
-    known = {(other.code, other.field) for other in before.errors} - {(problem.code, problem.field)}
-    after = _inspect(offer.apply(raw), snapshot)
-    fresh = [other for other in after.errors if (other.code, other.field) not in known]
-    if [other.code for other in fresh] == ["candidate-output-budget-exceeded"] and fresh[0].code != problem.code:
+def _proven(offer: Fix, problem: Problem, before: Review, after: Review) -> Fix | None:
+    """The fix, if it ends its problem and starts no error. One that outgrows the budget says so and raises it."""
+    if any((other.code, other.field) == (problem.code, problem.field) for other in after.problems):
+        return None
+    known = {(other.code, other.field) for other in before.errors}
+    fresh = [other.code for other in after.errors if (other.code, other.field) not in known]
+    if fresh == ["candidate-output-budget-exceeded"]:
         needed = after.reserved_tokens
         return Fix(f"{offer.label}, budget {needed:,}", offer.set | {"total_budget": needed})
     return None if fresh else offer

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from planner.plan import MAX_CANDIDATES, Plan, Sampling
-from planner.problems import Problem, error, fix
+from planner.plan import MAX_BUDGET, MAX_CANDIDATES, Plan, Sampling
+from planner.problems import DRAW_ONE, Problem, error, fix
 from planner.selection.checks import CHECKS
 from planner.selection.policy import Policy
 from planner.values import MAX_NESTING, Json, excerpt, listing, too_deep
@@ -22,7 +22,7 @@ STAND_INS: Json = {
     "messages": [{"role": "user", "content": "?"}],
     "count": 1,
     "max_tokens": 1,
-    "total_budget": 10**12,
+    "total_budget": MAX_BUDGET,
 }
 MISSING = {
     "max_tokens": ("candidate-cap-required", "Set a cap per candidate. Without one there is no worst case to reserve."),
@@ -99,7 +99,7 @@ def _problem(fault: ErrorDetails) -> Problem:
     if field == "count":
         given = "" if kind == "missing" else f", not {excerpt(json.dumps(fault['input'], ensure_ascii=False), 30)}"
         message = f"The count must be a whole number, 1 or more{given}."
-        return error("candidate-count-below-one", field, message, fix("Draw 1", field, 1), fix("Draw 3", field, 3))
+        return error("candidate-count-below-one", field, message, DRAW_ONE, fix("Draw 3", field, 3))
     if field in MISSING and (kind == "missing" or fault["input"] is None):
         return error(MISSING[field][0], field, MISSING[field][1])
     if kind == "missing" or (kind == "too_short" and not fault["input"]):

@@ -15,8 +15,12 @@ from planner.selection.patterns import compiled, pattern_problems
 from planner.values import Value, When
 
 DIGITS = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+"
-NUMBER = re.compile(rf"(?:(?<![0-9A-Za-z)])[-−])?(?<![0-9])(?:{DIGITS})(?:[eE][-+]?[0-9]{{1,3}}(?![0-9]))?(?:/[0-9]+)?")
-LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
+MINUS = r"(?<![0-9A-Za-z)])[-−](?:\\?[$€£¥])?"
+# With any whole number before it, as in 2\frac{1}{2}.
+LATEX_FRACTION = r"[0-9]{0,30}\\[dt]?frac\{-?[0-9]{1,30}\}\{[0-9]{1,30}\}"
+DECIMAL = rf"(?:{DIGITS})(?:[eE][-+]?[0-9]{{1,3}}(?![0-9]))?(?:/[0-9]+)?"
+NUMBER = re.compile(rf"(?:{MINUS})?(?<![0-9])(?:{LATEX_FRACTION}|{DECIMAL})")
+LATEX_PARTS = re.compile(r"(?:(?<![0-9])([0-9]{1,30}) ?)?\\[dt]?frac\{(-?[0-9]{1,30})\}\{([0-9]{1,30})\}")
 LATEX_TEXT = re.compile(r"\\(?:text|mathrm|textbf)\{([^{}]*)\}")
 
 
@@ -64,14 +68,21 @@ def normal(answer: str) -> str:
     """One spelling for each answer, so that 1,000, $1000.0 and 1e3 agree, as do "High." and high."""
     if isinstance((value := parse(answer).value), dict | list):
         return canonical(value)
-    plain = LATEX_TEXT.sub(r"\1", LATEX_FRACTION.sub(r"\1/\2", answer)).replace("{,}", ",").replace("\\$", "$")
+    plain = LATEX_TEXT.sub(r"\1", LATEX_PARTS.sub(_as_one_fraction, answer)).replace("{,}", ",")
+    plain = re.sub(r"\\([$%])", r"\1", plain)
     plain = " ".join(plain.casefold().split()).lstrip("\"'*` ").rstrip("\"'*`.。! ") or plain
-    number = plain.strip("$€£¥ ")
+    unit = "%" if plain.endswith("%") else ""
+    number = plain.removesuffix(unit).removeprefix("+").strip("$€£¥ ")
     if len(number) < 100 and NUMBER.fullmatch(number):
-        top, _, bottom = number.replace(",", "").replace("−", "-").partition("/")
+        top, _, bottom = re.sub("[,$€£¥]", "", number).replace("−", "-").partition("/")
         if int(bottom or 1):
-            return str(Fraction(Decimal(top)) / int(bottom or 1))
+            return f"{Fraction(Decimal(top)) / int(bottom or 1)}{unit}"
     return plain
+
+
+def _as_one_fraction(parts: re.Match[str]) -> str:
+    whole, top, bottom = (int(part or 0) for part in parts.groups())
+    return f"{whole * bottom + top}/{bottom}"
 
 
 def _json_field(entry: Entry, field: str) -> tuple[str, Span] | None:

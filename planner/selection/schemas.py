@@ -30,16 +30,32 @@ def external_reference(schema: Any, field: str) -> Problem | None:
     return None
 
 
-def schema_problems(schema: Any, field: str) -> Iterator[Problem]:
+def sent_schema_problems(schema: Any, field: str) -> Iterator[Problem]:
+    """For a schema that only the engine applies."""
     if problem := external_reference(schema, field):
         yield problem
-        return
+    elif fault := _fault(dumps(schema), linear=False):
+        yield error("schema-invalid", field, f"This is not a usable JSON Schema: {fault}")
+
+
+def schema_problems(schema: Any, field: str) -> Iterator[Problem]:
+    """For a schema that Lineup applies."""
+    return iter(list(sent_schema_problems(schema, field)) or lookaround_problems(schema, field))
+
+
+def lookaround_problems(schema: Any, field: str) -> Iterator[Problem]:
+    text = dumps(schema)
+    if (fault := _fault(text, linear=True)) and not _fault(text, linear=False):
+        message = f"Lineup's checks match in linear time, so a pattern cannot look around or refer back: {fault}"
+        yield error("schema-invalid", field, message)
+
+
+def _fault(schema: bytes, linear: bool) -> str | None:
     try:
-        _compiled(dumps(schema))
+        _compiled(schema, linear)
     except (ValueError, jsonschema_rs.ReferencingError) as fault:
-        yield error(
-            "schema-invalid", field, f"This is not a usable JSON Schema: {excerpt(str(fault).splitlines()[0], 200)}"
-        )
+        return excerpt(str(fault).splitlines()[0], 200)
+    return None
 
 
 def first_violation(schema: Any, value: Any) -> Violation | None:
@@ -59,17 +75,16 @@ def first_violation(schema: Any, value: Any) -> Violation | None:
 
 def _violation(schema: bytes, value: Any) -> Violation | None:
     try:
-        _compiled(schema).validate(value)
+        _compiled(schema, True).validate(value)
     except jsonschema_rs.ValidationError as violation:
         path = tuple(violation.instance_path)
         return path, f"at {dotted(path)}, {excerpt(violation.message, 160)}"
     return None
 
 
-@lru_cache(maxsize=64)
-def _compiled(schema: bytes) -> Any:
-    # RegexOptions picks the engine that matches in linear time.
-    options = jsonschema_rs.RegexOptions()
+@lru_cache(maxsize=128)
+def _compiled(schema: bytes, linear: bool) -> Any:
+    options = jsonschema_rs.RegexOptions() if linear else jsonschema_rs.FancyRegexOptions()
     return jsonschema_rs.validator_for(loads(schema), offline=True, pattern_options=options, validate_formats=True)
 
 

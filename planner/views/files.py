@@ -8,7 +8,7 @@ from django_htmx.http import trigger_client_event
 from planner import allowances, tables
 from planner.compose.importing import imported
 from planner.models import Upload
-from planner.people import person, runners_only
+from planner.people import is_htmx, person, runners_only
 from planner.problems import Refused
 from planner.values import pretty, whole
 from planner.views.plan import composed_from, page
@@ -63,6 +63,6 @@ def import_(request: HttpRequest) -> HttpResponse:
             f"{problem.field}: {problem.message}" if problem.field else problem.message for problem in refused.problems
         ]
         return render(request, "parts/errors.html", {"errors": errors})
-    if "HX-Request" in request.headers:
+    if is_htmx(request):
         return trigger_client_event(HttpResponse(), "importable")
-    return page(request, raw, snapshot, heading="Imported plan")
+    return page(request, raw, snapshot, heading="Imported plan", imported=True)

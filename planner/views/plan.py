@@ -6,6 +6,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
 
 from planner import allowances, checkpoints, tables
@@ -40,6 +41,9 @@ EXTRACTIONS = {
     "last-number": "The last number",
     "boxed": r"The last \boxed{}",
 }
+RESPONSE_FORMATS = {"": "Text", "json_object": "Any JSON object", "json_schema": "JSON Schema"}
+STOPS = {"": "Never: draw them all", "pass": "Once a candidate passes", "vote": "Once the vote cannot be overturned"}
+EFFORTS = {"": "Auto"} | {effort: effort for contract in CONTRACTS.values() for effort in contract.efforts}
 
 
 def new(request: HttpRequest) -> HttpResponse:
@@ -68,8 +72,10 @@ def page(
     context = policy_context(draft, snapshot) | review_context(request, composed)
     context |= {
         "strategies": STRATEGIES,
-        "profiles": snapshot.profiles,
-        "efforts": dict.fromkeys(effort for contract in CONTRACTS.values() for effort in contract.efforts),
+        "profiles": {name: capfirst(name) for name in snapshot.profiles},
+        "efforts": EFFORTS,
+        "response_formats": RESPONSE_FORMATS,
+        "stops": STOPS,
         "saved_plans": SavedPlan.visible_to(person(request)).select_related("owner").defer("plan"),
         "row_formats": tables.FORMATS,
         "expected_example": "{{answer}}",
@@ -83,7 +89,9 @@ def policy_context(draft: Draft, snapshot: Snapshot) -> Json:
     return {
         "draft": draft,
         "typed": draft.typed,
-        "routes": [(route, CONTRACTS[route.kind].label) for route in snapshot.routes.values()],
+        "routes": {
+            name: f"{name} · {CONTRACTS[one.kind].label} · {one.model}" for name, one in snapshot.routes.items()
+        },
         "rankers": RANKERS,
         "extractions": EXTRACTIONS,
         "blank_checks": [Draft({}).check_row("check.NEW", kind) for kind in CHECKS],
@@ -118,7 +126,7 @@ def review_context(request: HttpRequest, composed: Composed) -> Json:
             "strategy": contract.strategies(found.route),
             "reasoning_effort": contract.efforts,
         }
-        context |= {"contract": contract, "bars": _bars(found)}
+        context["bars"] = _bars(found)
         if found.valid:
             context |= _preview(_draws(request, composed))
     return context

@@ -13,7 +13,7 @@ from planner.contracts import CONTRACTS
 from planner.db import turn
 from planner.forms.routes import RouteForm, preset
 from planner.models import AuditEvent, Route
-from planner.people import admins_only, person
+from planner.people import admins_only, is_htmx, person
 
 
 def index(request: HttpRequest) -> HttpResponse:
@@ -51,6 +51,6 @@ def _form(request: HttpRequest, route: Route) -> HttpResponse:
     form = RouteForm(request.POST if request.method == "POST" else None, instance=route)
     if form.is_bound and form.apply(person(request)):
         messages.success(request, f"Saved {route.name}.")
-        return HttpResponseClientRedirect(reverse("routes")) if "HX-Request" in request.headers else redirect("routes")
+        return HttpResponseClientRedirect(reverse("routes")) if is_htmx(request) else redirect("routes")
     context = {"form": form, "route": route, "title": title, "can_run_here": local_engine_installed()}
     return render(request, "routes/form.html", context)

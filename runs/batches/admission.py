@@ -13,6 +13,7 @@ from planner.guard import Snapshot
 from planner.guard.batch import BatchReview, review_batch
 from planner.guard.reservation import Share
 from planner.models import Upload, User
+from planner.plan import MAX_BUDGET
 from planner.problems import Refused, refuse
 from planner.route import RouteSpec
 from planner.tables import Table
@@ -75,7 +76,10 @@ def review_redraw(user: User, batch: Batch, which: str, cap: int | None) -> tupl
     snapshot = allowances.snapshot(user)
     # Against the routes as they were frozen, since those are what the rows are sent to.
     routes = {spec.name: spec for spec in (batch.judge_spec, batch.spec) if spec}
-    raw = batch.template.plain() | {"max_tokens": batch.plan.max_tokens if cap is None else cap, "total_budget": 10**12}
+    raw = batch.template.plain() | {
+        "max_tokens": batch.plan.max_tokens if cap is None else cap,
+        "total_budget": MAX_BUDGET,
+    }
     table = Table(batch.columns, [row.cells for row in rows], [row.number for row in rows])
     routes = {name: spec.model_copy(update=_limits(snapshot, spec)) for name, spec in routes.items()}
     limits = allowances.snapshot(batch.owner).allowances

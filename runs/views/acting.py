@@ -12,14 +12,15 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
 from planner import allowances
-from planner.compose.following import as_typed
+from planner.compose.draft import Draft
+from planner.compose.following import as_typed, compose
 from planner.people import person, runners_only
 from planner.problems import Refused
 from planner.values import Json, whole
 from planner.views import plan as plan_page
 from runs import actions, housekeeping
 from runs.evidence import branch_text
-from runs.launch import launch
+from runs.launch import launch, launch_reviewed
 from runs.lookups import find_candidate, find_run
 from runs.models import Run
 
@@ -47,11 +48,10 @@ cancel, replace, delete = button(actions.cancel), button(actions.replace), butto
 @require_POST
 @runners_only
 def create(request: HttpRequest) -> HttpResponse:
-    composed = plan_page.composed_from(request)
+    user = person(request)
+    composed = compose(Draft(request.POST), allowances.snapshot(user))
     try:
-        if composed.reading.problems:
-            raise Refused(composed.review.problems)
-        run = launch(person(request), composed.raw, composed.draft.typed.get("key"))
+        run = launch_reviewed(user, composed.raw, composed.review, composed.draft.typed.get("key"))
     except Refused as refused:
         composed.review = changed(composed.review, problems=refused.problems)
         return render(request, "plan/review.html", plan_page.review_context(request, composed))

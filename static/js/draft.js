@@ -21,14 +21,16 @@ export function keep(form) {
 }
 
 export function restore(form) {
-  const kept = location.pathname !== "/plan/import" && JSON.parse(sessionStorage.getItem(name));
+  const kept = JSON.parse(sessionStorage.getItem(name));
   if (!kept) return false;
   for (const id of LISTS) document.getElementById(id).innerHTML = kept.lists[id];
   for (const input of form.elements) {
     if (!input.name || input.name === "key") continue;
     const value = kept.values[input.name];
+    // A route that has gone since must not turn into another one.
+    if (input.options && value && ![...input.options].some((option) => option.value === value)) input.add(new Option(`${value} (unavailable)`, value));
     if (input.matches("[type=radio], [type=checkbox]")) input.checked = input.value === value;
-    else if (!input.options || [...input.options].some((option) => option.value === value)) input.value = value ?? "";
+    else if (!input.options || value !== undefined) input.value = value ?? "";
   }
   if (kept.values.upload) document.getElementById("batch").hidden = false;
   if (kept.values.prefill) document.getElementById("prefill-field").hidden = false;

@@ -9,7 +9,10 @@ let lastWritten = null;
 on("input", "[form=rows-form]", (input) => {
   // Whichever was given last counts.
   if (input.id === "pasted") byId("file").value = "";
-  byId("rows-form").dispatchEvent(new Event("changed-rows"));
+  // Rows that came with the page have no file behind them, and reading nothing would drop them.
+  const unreadable = input.closest(".fold") && !byId("file").value && !byId("pasted").value;
+  byId("choose-again").hidden = !unreadable;
+  if (!unreadable) byId("rows-form").dispatchEvent(new Event("changed-rows"));
 });
 on("focusin", "#turns textarea, #prefill, [name$='.expected']", (input) => (lastWritten = input));
 on("click", "[data-insert]", (button) => {

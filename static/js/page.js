@@ -11,7 +11,8 @@ export function on(type, selector, handle) {
 export const csrfToken = () => document.cookie.match(/(?:^|; )lineup_csrf=([^;]*)/)?.[1] ?? "";
 
 // Status 0 is no answer at all.
-export function reportStatus(status) {
+export function reportStatus(status, cause = "") {
+  document.querySelector("#faulted span")?.replaceChildren(cause);
   const trouble = status === 0 ? "offline" : status === 401 ? "signed-out" : status >= 400 ? "faulted" : null;
   for (const id of ["offline", "signed-out", "faulted"]) document.getElementById(id)?.toggleAttribute("hidden", id !== trouble);
   if (trouble) document.getElementById(trouble)?.scrollIntoView({ block: "nearest" });
@@ -20,7 +21,7 @@ export function reportStatus(status) {
 export async function request(url, options = {}) {
   const headers = { "HX-Request": "true", "X-CSRFToken": csrfToken() };
   const response = await fetch(url, { ...options, headers }).catch(() => null);
-  reportStatus(response?.status ?? 0);
+  reportStatus(response?.status ?? 0, response?.status === 422 ? await response.text() : "");
   return response?.ok ? response : null;
 }
 
@@ -41,11 +42,12 @@ export async function copy(text, button) {
 }
 
 export const randomHex = () => [...crypto.getRandomValues(new Uint8Array(12))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+export const rekey = () => document.querySelectorAll("[name=key]").forEach((key) => (key.value = randomHex()));
 
 // A key launches once. Coming back to a page is a new intent, so it gets a new key.
 window.addEventListener("pageshow", (event) => {
   if (!event.persisted && performance.getEntriesByType("navigation")[0]?.type !== "back_forward") return;
-  for (const key of document.querySelectorAll("[name=key]")) key.value = randomHex();
+  rekey();
   document.dispatchEvent(new Event("rekeyed"));
 });
 

@@ -1,5 +1,5 @@
 // The composer. The server reviews the plan; no input is ever replaced, so focus and text cannot be lost.
-import { copy, on, randomHex, request } from "./page.js";
+import { copy, on, randomHex, rekey, request } from "./page.js";
 import { keep, restore } from "./draft.js";
 
 const form = document.querySelector("[data-composer]");
@@ -78,8 +78,19 @@ function addRow(button) {
 
 form.addEventListener("input", (event) => event.target.getAttribute("form") || edited());
 form.addEventListener("submit", (event) => event.preventDefault());
-document.addEventListener("htmx:afterSwap", (event) => event.detail.target.id === "review" && showReview());
-document.addEventListener("keydown", (event) => event.key === "Enter" && (event.metaKey || event.ctrlKey) && !document.querySelector("dialog[open]") && launch().click());
+document.addEventListener("htmx:afterSwap", ({ detail: { target } }) => {
+  // The answer to a launch was lost, and the plan has been edited since.
+  const reused = target.querySelector("[data-code=idempotency-key-reused] p");
+  if (reused) {
+    reused.textContent = "This page has already launched the plan as it stood earlier: see Runs or Batches. Launch again to run this one too.";
+    rekey();
+  }
+  if (target.id === "review") showReview();
+});
+document.addEventListener("keydown", (event) => {
+  const elsewhere = document.querySelector("dialog[open]") || event.target.closest(".menu form");
+  if (event.key === "Enter" && (event.metaKey || event.ctrlKey) && !elsewhere) launch().click();
+});
 
 on("click", "[data-add]", addRow);
 on("click", "[data-remove]", (button) => {
@@ -123,7 +134,8 @@ on("change", "[name='selection.rank_by']", (select) => {
   edited();
 });
 
-if (form.id === "plan" && restore(form)) document.addEventListener("DOMContentLoaded", () => setTimeout(edited));
+if (form.dataset.reloadAs) keep(form);
+else if (form.id === "plan" && restore(form)) document.addEventListener("DOMContentLoaded", () => setTimeout(edited));
 for (const input of form.querySelectorAll("details.fold :is(input, textarea, select):not([form])")) if (input.value) reveal(input);
 showWhatApplies();
 showReview();

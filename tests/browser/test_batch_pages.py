@@ -44,6 +44,11 @@ def test_reviewing_redrawing_and_selecting_again(page, site, engine):
     compose(page, site, site.route(engine.url), "{{prompt}}")
     page.get_by_role("button", name="+ Run over a file of prompts").click()
     page.get_by_label("Or paste them").fill("short\nlong")
+    expect(page.locator("#rows")).to_contain_text("2 rows")
+    page.reload()
+    page.get_by_text("Read it another way").click()
+    page.get_by_label("Format", exact=True).select_option("comma")
+    expect(page.get_by_text("to have them read this way")).to_be_visible()
     page.get_by_role("button", name="Review the batch…").click()
     page.get_by_role("button", name="Launch 2 rows").click()
     expect(page.get_by_text("2 of 2 rows done")).to_be_visible()
@@ -79,11 +84,17 @@ def test_a_plan_goes_out_and_comes_back_in(page, site, engine):
     page.keyboard.press("Escape")
     page.get_by_text("Import or export").click()
     page.locator("#import-text").fill("{oops")
+    page.keyboard.press("Control+Enter")
     page.get_by_role("button", name="Fill the page").click()
     expect(page.locator("#import-errors")).to_contain_text("not JSON")
     page.get_by_label("A plan file").set_input_files(download.value.path())
     page.get_by_role("button", name="Fill the page").click()
     expect(page.get_by_label("Message")).to_have_value("Round trip")
+    page.get_by_label("Cap per candidate").fill("lots")
+    page.reload()
+    expect(page.get_by_label("Message")).to_have_value("Round trip")
+    expect(page.get_by_label("Cap per candidate")).to_have_value("lots")
+    assert engine.calls == []
 
 
 def test_running_again_elsewhere_tagging_searching_and_comparing(page, site, engine):

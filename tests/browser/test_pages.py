@@ -3,6 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.engine import Drop, chunk, token, usage
+from tests.support.people import route_id
 from tests.support.processes import until
 from tests.system.test_recovery import gated
 
@@ -243,3 +244,32 @@ def test_a_long_answer_is_tinted_as_it_is_reached(page, site, engine):
     expect(page.locator(".tokens .p3.current")).to_be_in_viewport()
     page.locator(".answer").evaluate("answer => answer.scrollTop = answer.scrollHeight / 2")
     page.wait_for_function("() => document.querySelectorAll('.tokens span').length > 1000")
+
+
+def test_a_route_that_has_gone_is_never_swapped_for_another(page, site, engine):
+    judge, drawing = site.route(engine.url), site.route(engine.url)
+    run = site.run(drawing, selection={"rank_by": "judge", "judge": {"route": judge}})
+    page.goto(f"{site.url}/")
+    page.get_by_label("Route", exact=True).select_option(judge)
+    site.api.patch(f"routes/{route_id(site, judge)}", json={"enabled": False})
+    page.reload()
+    expect(page.locator("#review")).to_contain_text(f"There is no route “{judge}”")
+    page.goto(f"{site.url}/runs/{run['id']}/edit")
+    page.get_by_label("Message").fill("Edited")
+    page.get_by_role("button", name="Launch").click()
+    expect(page.get_by_label("Judge's route")).to_have_value(judge)
+    expect(page.locator("#review")).to_contain_text(f"There is no route “{judge}”")
+
+
+def test_an_edit_after_a_lost_launch_takes_a_second_press(page, site, engine):
+    compose(page, site, site.route(engine.url), "First")
+    page.route("**/launch", lambda route: (route.fetch(), route.abort()), times=1)
+    page.get_by_role("button", name="Launch").click()
+    expect(page.get_by_text("cannot be reached")).to_be_visible()
+    page.get_by_label("Message").fill("Second")
+    expect(page.locator("#preview")).to_contain_text("Second")
+    page.get_by_role("button", name="Launch").click()
+    expect(page.locator("#review")).to_contain_text("already launched")
+    page.get_by_role("button", name="Launch").click()
+    expect(page.locator(".choice")).to_contain_text("selected")
+    assert sorted(call.prompt for call in engine.calls) == ["First", "Second"]

@@ -75,3 +75,19 @@ def test_a_frozen_plan_comes_back_from_the_form_unchanged():
     found = review(raw, SNAPSHOT)
     again = compose(Draft.of(as_typed(found.plan, found.route, SNAPSHOT)), SNAPSHOT).review
     assert again.valid and again.plan == found.plan
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        ({"type": "json_object", "schema": {"type": "array"}}, {"name": "answer", "schema": {"type": "array"}}),
+        ({"type": "json_schema", "json_schema": {"type": "array"}}, {"name": "answer", "schema": {"type": "array"}}),
+        (
+            {"type": "json_schema", "json_schema": {"schema": {}, "strict": True}},
+            {"name": "answer", "schema": {}, "strict": True},
+        ),
+    ],
+)
+def test_a_response_schema_survives_the_form_however_it_is_spelled(given, sent):
+    composed = compose(Draft.of(plan("llamacpp", response_format=given)), SNAPSHOT)
+    assert composed.review.plan.response_format == {"type": "json_schema", "json_schema": sent}

@@ -13,12 +13,17 @@ def route(name, kind, **fields):
 
 
 ROUTES = [
-    *(route(kind, kind) for kind in CONTRACTS),
+    *(
+        route(kind, kind, default_thinking=contract.preset.get("default_thinking"))
+        for kind, contract in CONTRACTS.items()
+    ),
+    route("thinks-unasked", "zai"),
+    route("capped", "vllm", max_cap=4000),
     route("wide", "vllm", max_candidates=64),
     route("blind", "vllm", indexed_streams=False),
     route("small", "vllm", max_cap=256, context_length=1024),
     route("gateway-n", "openai-compatible", supports_n=True),
-    route("priced", "zai", id=1, metered=True, prices=PRICES),
+    route("priced", "zai", id=1, default_thinking=False, metered=True, prices=PRICES),
     route("unpriced", "openai", id=2, metered=True),
     route("probed-no-n", "vllm", findings=Findings(n_honoured=False, logprobs_returned=False)),
     route("probed-n", "openai-compatible", findings=Findings(n_honoured=True)),
@@ -28,6 +33,8 @@ ROUTES = [
 PROFILES = {"balanced": {"temperature": 0.8, "top_p": 0.95}, "greedy": {"temperature": 0.0, "top_p": 1.0}}
 SNAPSHOT = Snapshot({one.name: one for one in ROUTES}, PROFILES)
 TOOLS = [{"type": "function", "function": {"name": "look_up", "parameters": {"type": "object"}}}]
+LOOKAHEAD = {"properties": {"a": {"pattern": "^(?!x)"}}}
+FUSSY_TOOLS = [{"type": "function", "function": {"name": "look_up", "parameters": LOOKAHEAD}}]
 ONE_REQUEST = {"strategy": "single-request"}
 
 
@@ -105,6 +112,21 @@ TABLE = [
     ("vllm", {"temperature": 1}, "unknown-field"),
     ("nowhere", {}, "route-unknown"),
     ("vllm", {"sampling": {"profile": "wild"}}, "profile-unknown"),
+    ("vllm", {"sampling": {"profile": "wild", "temperature": 1, "top_p": 1}}, "profile-unknown?"),
+    ("vllm", {"sampling": {"top_k": 10**10}}, "value-out-of-range"),
+    ("thinks-unasked", {}, "thinking-may-exhaust-cap?"),
+    ("capped", {"thinking": True}, "thinking-may-exhaust-cap?"),
+    ("vllm", {"tools": FUSSY_TOOLS}, ""),
+    ("vllm", {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": LOOKAHEAD}}}, ""),
+    ("vllm", {"tools": FUSSY_TOOLS, "selection": {"checks": [{"type": "tool-calls"}]}}, "schema-invalid"),
+    ("vllm", schema_check(LOOKAHEAD), "schema-invalid"),
+    ("small", {"messages": [{"role": "user", "content": "春天" * 450}]}, "context-tight?"),
+    (
+        "small",
+        {"tools": [{"type": "function", "function": {"name": "a", "description": "word " * 520}}]},
+        "context-tight?",
+    ),
+    ("vllm", {"max_tokens": 220, "selection": {"rank_by": "judge", "judge": {"route": "small"}}}, "context-tight?"),
     ("vllm", {"selection": {"rank_by": "confidence"}}, "ranker-needs-scores"),
     ("vllm", {"selection": {"rank_by": "judge"}}, "ranker-needs-settings"),
     (

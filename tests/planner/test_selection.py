@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planner.selection.answers import normal
+from planner.selection.answers import Extraction, normal
 from planner.selection.entry import Entry
 from planner.selection.policy import Policy
 from planner.selection.rankers.base import Context
@@ -223,3 +223,22 @@ def test_a_schema_that_unfolds_without_end_cannot_hold_the_process(monkeypatch):
     }
     bomb = {"type": "json-schema", "schema": {"$defs": doubling, "$ref": "#/$defs/0"}}
     assert "could not be checked" in chosen(entries("[]"), checks=[bomb]).verdicts[0].reason
+
+
+@pytest.mark.parametrize(
+    ("said", "meant"),
+    [
+        (r"2\frac{1}{2}", "2.5"),
+        (r"-2\frac{1}{2}", "-2.5"),
+        (r"\dfrac{-3}{4}", "-0.75"),
+        ("-$5", "-5"),
+        (r"-\$1,000", "-1e3"),
+    ],
+)
+def test_a_number_is_found_and_compared_by_its_value(said, meant):
+    found, _ = Extraction(extract="last-number").find(Entry(0, f"Of 7, that leaves {said}."))
+    assert normal(said) == normal(found) == normal(meant)
+
+
+def test_a_percentage_is_no_plain_number():
+    assert normal(r"50\%") == normal("50.0 %") != normal("50") == normal("+50")

@@ -171,3 +171,11 @@ def test_a_pasted_request_becomes_a_plan():
         assert imported(text, SNAPSHOT) == expected | {"stop": ["x"], "extra_body": {"user": "me"}}
     with pytest.raises(Refused, match="content"):
         imported('{"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}', SNAPSHOT)
+
+
+@pytest.mark.parametrize(
+    "lines", [["What is 1,000 + 2?", "What is 2,500 + 3?"], ["Halve 1,000", "Double 2,5", "Add 9,999"]]
+)
+def test_a_comma_inside_a_number_does_not_make_prompts_a_table(lines):
+    assert tables.read("\n".join(lines).encode()).objects() == [{"prompt": line} for line in lines]
+    assert tables.read(b"first value,second value\n1,000\n2,500").rows == [["1", "000"], ["2", "500"]]

@@ -81,3 +81,12 @@ def test_the_move_to_postgresql_keeps_every_run_and_key(install, engine, postgre
     assert [site.read(run["id"]) for run in runs] == runs and site.api.get(receipt).json() == evidence
     assert site.run(name)["id"] == 3 and engine.calls[-1].headers["authorization"] == "Bearer sk-0123456789"
     assert Person(site).submit("/sign-in", username=admin.name, password=PASSWORD).status_code == 302
+
+
+def test_a_setting_from_a_file_loses_its_line_break(install, tmp_path):
+    (tmp_path / "zone").write_text("Asia/Shanghai\n")
+    site = install(TIME_ZONE_FILE=tmp_path / "zone")
+    assert (
+        site.command("shell", "-v0", "-c", "from django.conf import settings; print([settings.TIME_ZONE])").stdout
+        == "['Asia/Shanghai']\n"
+    )

@@ -245,3 +245,32 @@ def test_a_win_for_n_lifts_sglangs_warning(site, engine):
     assert probe(site, name, "timing")["n_faster"]
     assert [call.body.get("n", 1) for call in engine.calls[:11]] == [1, 4, *[1] * 8, 4]
     assert site.api.post("plans/validate", json=plan(name, strategy="single-request")).json()["problems"] == []
+
+
+def test_the_api_changes_a_route_whose_member_has_changed_role(site, engine):
+    admin, name = admin_of(site), site.route(engine.url)
+    member, route = admin.id_of(admin.invite("member")), route_id(site, name)
+    site.command(
+        "shell",
+        "-c",
+        f"Route.objects.get(pk={route}).members.add({member}); User.objects.filter(pk={member}).update(role='viewer')",
+    )
+    assert site.api.patch(f"routes/{route}", json={"default_cap": 77}).json()["default_cap"] == 77
+
+
+def test_a_local_route_refuses_an_address(site):
+    body = {"name": "not remote", "kind": "transformers", "model": "m", "base_url": "http://127.0.0.1:1/v1"}
+    assert site.api.post("routes", json=body).json()["problems"][0]["field"] == "base_url"
+
+
+def test_the_apps_name_in_a_header_is_not_masked_in_an_answer(site, engine):
+    engine.script = lambda call: call.answer("Welcome to Acme-Helpdesk. hunter2-0123")
+    name = site.route(engine.url, secret_headers={"X-Title": "Acme-Helpdesk", "X-Pass": "hunter2-0123"})
+    assert site.run(name, count=1)["candidates"][0]["content"] == "Welcome to Acme-Helpdesk. [secret]"
+    assert engine.calls[0].headers["x-title"] == "Acme-Helpdesk"
+
+
+def test_a_wrong_path_or_method_is_a_problem_too(site):
+    answers = [site.api.get("nothing"), site.api.post("nothing"), site.api.put("runs")]
+    found = [(one.status_code, one.json()["problems"][0]["code"]) for one in answers]
+    assert found == [(404, "not-found"), (404, "not-found"), (405, "method-not-allowed")]

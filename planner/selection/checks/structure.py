@@ -9,7 +9,7 @@ from planner.problems import Problem, error
 from planner.selection.checks.base import Check, Finding, failed_at
 from planner.selection.entry import Entry
 from planner.selection.json_text import parse
-from planner.selection.schemas import first_violation, schema_problems
+from planner.selection.schemas import first_violation, lookaround_problems, schema_problems
 from planner.values import Json, excerpt, plural
 
 STRICT = Field(False, title="Strict: a fenced block does not count")
@@ -52,6 +52,9 @@ class ToolCalls(Check):
     def problems(self, path: str, tools: list[Json]) -> Iterator[Problem]:
         if not tools:
             yield error("tools-required", path, "This check compares calls with the plan's tools, and it has none.")
+        for tool in tools:
+            if isinstance(function := tool.get("function"), dict):
+                yield from lookaround_problems(function.get("parameters", {}), path)
 
     def inspect(self, entry: Entry, tools: list[Json]) -> Finding:
         if not entry.calls:
