@@ -13,6 +13,7 @@ class Compressors(threading.local):
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor()
+        self.decompressor = zstandard.ZstdDecompressor()
 
 
 _mine = Compressors()
@@ -30,4 +31,4 @@ def pack_tightly(data: bytes) -> bytes:
 def unpack(blob: bytes | memoryview | None) -> bytes:
     if not blob:
         return b""
-    return bz2.decompress(blob) if blob[:3] == b"BZh" else zstandard.decompress(blob)
+    return bz2.decompress(blob) if blob[:3] == b"BZh" else _mine.decompressor.decompress(blob)

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection, connections, models, transaction
+from django.db.models.base import ModelState
 
 from planner.values import dumps, loads
 
@@ -43,21 +44,38 @@ def scrub() -> None:
 
 
 def load_all(model: type[Model], column: str, ids: Iterable[int | None], without: tuple[str, ...] = ()) -> list[Model]:
-    """The rows whose column is among the ids. Compiling such a query costs the ORM more than running it."""
+    """The rows whose column is among the ids. Compiling and hydrating cost the ORM several times the query itself."""
     wanted = [one for one in ids if one is not None]
     if not wanted:
         return []
-    return list(
-        model._base_manager.raw(
-            f"{_select(model, without)} WHERE {column} IN ({', '.join(['%s'] * len(wanted))})", wanted
-        )
-    )
+    db, rows = connections["default"], []
+    select, names, converters = _reading(model, without)
+    with db.cursor() as cursor:
+        cursor.execute(f"{select} WHERE {column} IN ({', '.join(['%s'] * len(wanted))})", wanted)
+        for values in cursor.fetchall():
+            # As unpickling does it. A field that is left out is deferred.
+            row = model.__new__(model)
+            fields = row.__dict__ = dict(zip(names, values, strict=True))
+            for name, convert, source in converters:
+                if fields[name] is not None:
+                    fields[name] = convert(fields[name], source, db)
+            row._state = ModelState()
+            row._state.adding, row._state.db = False, db.alias
+            rows.append(row)
+    return rows
 
 
 @cache
-def _select(model: Any, without: tuple[str, ...]) -> str:
-    columns = (f'"{field.column}"' for field in model._meta.fields if field.name not in without)
-    return f"SELECT {', '.join(columns)} FROM {model._meta.db_table}"
+def _reading(model: Any, without: tuple[str, ...]) -> tuple[str, list[str], list[tuple[str, Any, Any]]]:
+    table = model._meta.db_table
+    sources = {field.attname: field.get_col(table) for field in model._meta.fields if field.name not in without}
+    converters = [
+        (name, convert, source)
+        for name, source in sources.items()
+        for convert in (*connection.ops.get_db_converters(source), *source.get_db_converters(connection))
+    ]
+    columns = ", ".join(f'"{source.target.column}"' for source in sources.values())
+    return f"SELECT {columns} FROM {table}", list(sources), converters
 
 
 def save_all(rows: Sequence[models.Model], names: Sequence[str]) -> None:

@@ -15,7 +15,7 @@ from planner.problems import refuse
 from planner.values import Json, listing
 from runs.batches import results
 from runs.evidence import evidence
-from runs.models import Attempt, Batch, Row, Run
+from runs.models import Batch, Row, Run
 from runs.report import Column, Report
 
 # Candidates to a chunk, and fewer when each may bring megabytes of evidence.
@@ -183,8 +183,7 @@ def _chunks(source: Run | Batch, name: str) -> Iterator[str]:
 
 
 def _reports(run_ids: list[int], with_evidence: bool) -> list[Report]:
-    reports = Report.load(run_ids, Attempt.objects.all() if with_evidence else None)
-    return [report for report in reports if not report.run.erased_at]
+    return [report for report in Report.load(run_ids, with_evidence) if not report.run.erased_at]
 
 
 def _batch_items(batch: Batch, with_evidence: bool) -> Iterator[list[Item]]:

@@ -12,7 +12,7 @@ from django.db import connection
 from planner.db import OUTAGE
 from runs.models import JournalEntry, Run
 
-POLL_SECONDS = 0.04
+POLL_SECONDS = 0.025
 PING_SECONDS = 15
 Entry = tuple[int, int, list[object]]
 

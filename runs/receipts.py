@@ -175,18 +175,9 @@ def _afterword(attempt: Attempt, receipt: Receipt, backoff: float | None) -> str
 def _next_try(attempt: Attempt, backoff: float) -> Attempt:
     """It takes over the reservation that this attempt lets go."""
     kept = (
-        "run",
-        "route_id",
-        "queue",
-        "in_batch",
-        "slots",
-        "seed",
-        "replaces",
-        "day",
-        "reserved",
-        "reserved_money",
-        "judging",
-    )
+        "run", "route_id", "queue", "in_batch", "slots", "seed", "replaces", "judging",
+        "day", "reserved", "reserved_money",
+    )  # fmt: skip
     return Attempt(
         **{name: getattr(attempt, name) for name in kept},
         uid=secrets.token_hex(16),

@@ -1,18 +1,22 @@
 """A run put together for reading, the same for the page, the API and exports."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from django.db.models import prefetch_related_objects
+
 from planner.contracts import CONTRACTS
+from planner.db import load_all
 from planner.route import usd
 from planner.values import Json, listing, plural
 from runs import journal
 from runs.actions import REPLACEABLE
 from runs.models import Attempt, Candidate, Decision, Outcome, Run
-from runs.models.attempts import Attempts
-from runs.models.runs import Frozen
+from runs.models.attempts import EVIDENCE
+from runs.models.runs import PROBABILITIES, Frozen
 
 
 @dataclass
@@ -60,23 +64,21 @@ class Report:
         return cls.of_all([run])[0]
 
     @classmethod
-    def load(cls, run_ids: list[int], attempts: Attempts | None = None) -> list["Report"]:
+    def load(cls, run_ids: list[int], with_evidence: bool = False) -> list["Report"]:
         runs = Run.objects.filter(pk__in=run_ids).select_related("owner").prefetch_related("tags")
-        return cls.of_all(list(runs.order_by("row", "pk")), attempts)
+        return cls.of_all(list(runs.order_by("row", "pk")), with_evidence)
 
     @classmethod
-    def of_all(cls, runs: list[Run], attempts: Attempts | None = None) -> list["Report"]:
-        """Three queries, however many runs."""
-        parts: list[dict[int, list]] = [defaultdict(list) for _ in range(3)]
-        queries: tuple[Any, ...] = (
-            (Attempt.objects.light() if attempts is None else attempts).select_related("reconciled_by").order_by("pk"),
-            Candidate.objects.all(),
-            Decision.objects.select_related("by"),
-        )
-        for by_run, query in zip(parts, queries, strict=True):
-            for row in query.filter(run__in=runs):
-                by_run[row.run_id].append(row)
-        return [cls(run, *(by_run[run.pk] for by_run in parts)) for run in runs]
+    def of_all(cls, runs: list[Run], with_evidence: bool = False) -> list["Report"]:
+        """The same few queries, however many runs."""
+        ids = [run.pk for run in runs]
+        attempts = load_all(Attempt, "run_id", ids, () if with_evidence else EVIDENCE)
+        attempts.sort(key=lambda attempt: attempt.pk)
+        prefetch_related_objects([attempt for attempt in attempts if attempt.reconciled_by_id], "reconciled_by")
+        candidates = load_all(Candidate, "run_id", ids, PROBABILITIES)
+        decisions = Decision.objects.filter(run__in=ids).select_related("by")
+        parts = [_by_run(rows) for rows in (attempts, candidates, decisions)]
+        return [cls(run, *(part[run.pk] for part in parts)) for run in runs]
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -184,7 +186,7 @@ class Report:
             "warnings": run.warnings,
             "candidates": [_candidate(column) for column in self.columns],
             "attempts": [plain_attempt(attempt) for attempt in self.attempts],
-            "receipt_checks": [asdict(check) for check in self.receipt_checks],
+            "receipt_checks": [vars(check) for check in self.receipt_checks],
             "selection": self._selection(),
             "decisions": [plain_decision(decision) for decision in self.decisions],
         }
@@ -201,6 +203,13 @@ class Report:
             "blind": self.override.blind,
             "automatic": automatic,
         }
+
+
+def _by_run(rows: Iterable[Attempt | Candidate | Decision]) -> dict[int, list[Any]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row.run_id].append(row)
+    return grouped
 
 
 def summary(run: Run) -> Json:
@@ -248,18 +257,7 @@ def _candidate(column: Column) -> Json:
 
 
 def plain_attempt(attempt: Attempt) -> Json:
-    copied = (
-        "outcome",
-        "usage",
-        "seed",
-        "try_number",
-        "sent_at",
-        "first_token_ms",
-        "total_ms",
-        "reserved",
-        "used",
-        "held",
-    )
+    copied = ("outcome", "usage", "seed", "try_number", "sent_at", "first_token_ms", "total_ms")
     reconciled = {"by": str(attempt.reconciled_by), "at": attempt.reconciled_at, "billed": attempt.billed}
     return {
         "id": attempt.uid,
@@ -267,7 +265,7 @@ def plain_attempt(attempt: Attempt) -> Json:
         "request_id": attempt.request_id or None,
         "purpose": "judge" if attempt.judging else "draw",
         "candidates": attempt.slots,
-        **{name: getattr(attempt, name) for name in copied},
+        **{name: getattr(attempt, name) for name in (*copied, "reserved", "used", "held")},
         "estimated": attempt.estimated,
         "cost_usd": usd(attempt.known_cost),
         "http_status": attempt.wire.get("status"),

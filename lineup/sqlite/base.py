@@ -34,11 +34,22 @@ class FairLock:
 WRITERS = FairLock()
 
 
+class Cursor(base.SQLiteCursorWrapper):
+    def convert_query(self, query: str, *, param_names: Any = None) -> str:
+        # Django's regular expression costs more than running an insert with thousands of values.
+        if param_names is None and "%%" not in query:
+            return query.replace("%s", "?")
+        return super().convert_query(query, param_names=param_names)
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._has_turn = False
         self.execute_wrappers.append(self._in_turn)
+
+    def create_cursor(self, name: str | None = None) -> Cursor:
+        return self.connection.cursor(factory=Cursor)
 
     def _in_turn(self, execute: Callable[..., Any], sql: str, *args: Any) -> Any:
         if not self._has_turn and sql.startswith(("BEGIN", "INSERT", "UPDATE", "DELETE", "PRAGMA wal_")):

@@ -9,6 +9,7 @@ from planner.selection.policy import Policy
 from planner.selection.rankers.base import Context
 from runs.models import Attempt, Batch, Candidate, Decision, Outcome, Row, Run
 from runs.models.attempts import EVIDENCE
+from runs.models.runs import PROBABILITIES
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Case:
 
 def read(run_ids: list[int]) -> list[Case]:
     cases = {run.pk: Case(run, []) for run in load_all(Run, "id", run_ids)}
-    for candidate in load_all(Candidate, "run_id", cases, ("reasoning", "notes", "tokens", "alternatives")):
+    for candidate in load_all(Candidate, "run_id", cases, ("reasoning", "notes", *PROBABILITIES)):
         cases[candidate.run_id].candidates.append(candidate)
     others = Attempt.objects.filter(run__in=cases).exclude(judging=None, due_at__isnull=False).ids()
     for attempt in sorted(load_all(Attempt, "id", others, EVIDENCE), key=lambda attempt: attempt.pk):

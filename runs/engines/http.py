@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import aiohttp
@@ -37,6 +37,8 @@ KEPT_HEADERS = (
     "x-generation-id",
     "x-litellm-call-id",
 )
+# Parsing an address costs as much as building the rest of the request.
+_parsed = lru_cache(maxsize=256)(httpx.URL)
 
 
 class Http:
@@ -62,7 +64,7 @@ class Http:
         reader = Reader(exchange)
         failure = None
         try:
-            request = httpx.Request("POST", job.url, headers=headers, content=job.body, extensions=timeouts)
+            request = httpx.Request("POST", _parsed(job.url), headers=headers, content=job.body, extensions=timeouts)
             async with reader.clock:
                 response = await self.open(request, job.ca_certificate)
                 try:
@@ -96,10 +98,11 @@ class Reader:
     async def read(self, response: httpx.Response) -> Failure | None:
         exchange = self.exchange
         exchange.status = response.status_code
-        exchange.headers = {name: response.headers[name] for name in KEPT_HEADERS if name in response.headers}
+        headers = dict(response.headers.items())
+        exchange.headers = {name: headers[name] for name in KEPT_HEADERS if name in headers}
         limit = _most_bytes(self.job) if response.is_success else MOST_ERROR_BYTES
         # No encoding was asked for, and without one httpx's decoding layers would only pass each chunk along.
-        chunks: Any = response.aiter_bytes() if "content-encoding" in response.headers else response.stream
+        chunks: Any = response.aiter_bytes() if "content-encoding" in headers else response.stream
         async for chunk in chunks:
             exchange.raw += chunk
             if self.streamed is None and response.is_success and (start := chunk.lstrip(b" \t\r\n\xef\xbb\xbf")):

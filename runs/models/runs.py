@@ -12,6 +12,7 @@ from planner.route import RouteSpec
 from planner.selection.entry import Entry
 
 COMPLETE_ENDINGS = ("stop", "length", "tool_calls")
+PROBABILITIES = ("tokens", "alternatives")
 # Probes and a batch's thousands of rows would bury the rest of the history.
 LISTED = models.Q(batch=None, probe=None)
 
@@ -138,7 +139,7 @@ class Run(Frozen):
 
 class Light(models.Manager["Candidate"]):
     def get_queryset(self) -> models.QuerySet["Candidate"]:
-        return super().get_queryset().defer("tokens", "alternatives")
+        return super().get_queryset().defer(*PROBABILITIES)
 
 
 class Candidate(models.Model):

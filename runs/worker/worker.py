@@ -23,9 +23,9 @@ from runs.worker.flight import CANCELLED, SHUT_DOWN, Flight
 from runs.worker.writer import Writer
 
 log = logging.getLogger(__name__)
-JOURNAL_SECONDS = 0.06
+JOURNAL_SECONDS = 0.05
 # A batch has hundreds of streams and seldom a viewer, so each of them is written only every so many ticks.
-BATCH_TICKS = 8
+BATCH_TICKS = 10
 SWEEPS_A_LEASE = 5
 # The model's process runs one generation at a time, and an attempt must not hold room while it waits for it.
 CAPACITY = {"http": 4096, "local": 1}

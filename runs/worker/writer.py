@@ -7,7 +7,6 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -32,7 +31,7 @@ class Write:
     item: Any
     # The function takes the items of all waiting writes at once, and returns a result for each, or None.
     pooled: bool
-    future: Future[Any] = field(default_factory=Future)
+    future: asyncio.Future[Any] = field(default_factory=asyncio.Future)
 
 
 class Writer:
@@ -62,9 +61,8 @@ class Writer:
         self._thread.join(5)
 
     async def _submit(self, write: Write) -> Any:
-        write.future.set_running_or_notify_cancel()
         self._waiting.put(write)
-        return await asyncio.wrap_future(write.future)
+        return await write.future
 
     def _work(self) -> None:
         while True:
@@ -99,12 +97,22 @@ class Writer:
                 for write in group:
                     self._commit([write])
                 return
-            for write in group:
-                write.future.set_exception(fault)
+            results = [(write, fault) for write in group]
         else:
             self._away = False
-            for write, result in results:
-                write.future.set_result(result)
+        if results:
+            # Waking the loop once for the group, not once for each write.
+            group[0].future.get_loop().call_soon_threadsafe(_deliver, results)
+
+
+def _deliver(results: list[tuple[Write, Any]]) -> None:
+    for write, result in results:
+        if write.future.cancelled():
+            continue
+        if isinstance(result, Exception):
+            write.future.set_exception(result)
+        else:
+            write.future.set_result(result)
 
 
 def _perform(writes: list[Write]) -> list[tuple[Write, Any]]:

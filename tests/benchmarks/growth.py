@@ -3,16 +3,18 @@
 import csv
 import io
 import json
+from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
 
 import openpyxl
 
 from tests.benchmarks.engine import WORDS
-from tests.benchmarks.rig import ms, repeated, rig, rows, say, seconds
+from tests.benchmarks.rig import ms, p95, rig, rows, say, seconds
 from tests.support.people import admin_of
 from tests.support.processes import until
 
+UNINDEXED = "print(Run.objects.filter(indexed=False).count())"
 PAGES = {
     "History": "/runs",
     "Search, a word in every run": "/runs?q=priority",
@@ -29,28 +31,36 @@ PAGES = {
 }
 
 
+@contextmanager
+def filled(postgres, copies):
+    """An admin of a site with 10,000 candidates, and so many copies of them."""
+    with rig(postgres=postgres) as bench:
+        site, admin = bench.site, admin_of(bench.site)
+        bench.finish_batch(bench.start_batch(bench.route("instant"), 2500, stream=False))
+        # So that the history has a full page at both sizes.
+        singles = bench.route("instant")
+        for _ in range(60):
+            site.run(singles, count=1)
+        until(lambda: site.command("shell", "-v0", "-c", UNINDEXED).stdout == "0\n")
+        site.server.terminate()
+        site.server.wait()
+        site.env["PYTHONPATH"] = str(Path(__file__).parents[2])
+        site.command("shell", "-v0", "-c", f"from tests.benchmarks.inflate import inflate; inflate({copies})")
+        site.serve()
+        yield admin
+
+
+def load(admin, url):
+    return seconds(lambda: admin.get(url).raise_for_status())
+
+
 def history():
-    for name in ("SQLite", "PostgreSQL"):
-        with rig(postgres=name == "PostgreSQL") as bench:
-            site, admin = bench.site, admin_of(bench.site)
-            bench.finish_batch(bench.start_batch(bench.route("instant"), 2500, stream=False))
-            # So that the history has a full page at both sizes.
-            singles = bench.route("instant")
-            for _ in range(60):
-                site.run(singles, count=1)
-            unindexed = ("shell", "-v0", "-c", "print(Run.objects.filter(indexed=False).count())")
-            until(lambda site=site, command=unindexed: site.command(*command).stdout == "0\n")
-
-            def timed(admin=admin):
-                return [repeated(lambda url=url: admin.get(url).raise_for_status(), 20) for url in PAGES.values()]
-
-            small = timed()
-            site.server.terminate()
-            site.server.wait()
-            site.env["PYTHONPATH"] = str(Path(__file__).parents[2])
-            site.command("shell", "-v0", "-c", "from tests.benchmarks.inflate import inflate; inflate()")
-            site.serve()
-            for page, few, many in zip(PAGES, small, timed(), strict=True):
+    for name, postgres in (("SQLite", False), ("PostgreSQL", True)):
+        with filled(postgres, 0) as small, filled(postgres, 99) as large:
+            for page, url in PAGES.items():
+                # In turns, after one load each to warm them.
+                _, *turns = [(load(small, url), load(large, url)) for _ in range(41)]
+                few, many = map(p95, zip(*turns, strict=True))
                 say(f"{name}: {page}, p95", f"{ms(few)} at 10,000; {ms(many)} at 1,000,000")
 
 

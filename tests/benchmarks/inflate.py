@@ -1,4 +1,4 @@
-"""Run by `lineup shell`: copy a finished batch's records until there are a hundred times as many.
+"""Run by `lineup shell`: age a finished batch's records by a hundred days, and copy them up to 99 times.
 
 Half of the copies join the batch and half become single runs, spread over a hundred days and twenty members.
 """
@@ -13,11 +13,11 @@ from planner.models import Tally, User
 from runs.models import Attempt, Batch, Candidate, Row, Run
 
 
-def inflate():
+def inflate(copies):
     tops = {model: model.objects.aggregate(top=Max("pk"))["top"] for model in (Run, Row, Attempt, Candidate)}
     members, tally = [User.objects.create(username=f"member{number}") for number in range(20)], Tally.objects.first()
     Run.objects.update(created_at=timezone.now() - timedelta(days=100))
-    for copy in range(1, 100):
+    for copy in range(1, copies + 1):
         runs, rows, in_batch = tops[Run] * copy, tops[Row] * copy, copy % 2
         moment = timezone.now() - timedelta(days=100 - copy)
         single = {"batch_id": "NULL", "row_id": "NULL", "owner_id": str(members[copy // 2 % 20].pk)}
@@ -42,9 +42,12 @@ def inflate():
             cursor.execute(
                 f"INSERT INTO runs_search (rowid, terms) SELECT rowid + {runs}, terms FROM runs_search WHERE rowid <= {tops[Run]}"
             )
-        Tally.objects.bulk_create(
-            Tally(day=moment.date(), route=tally.route, user=member, used=9, requests=1) for member in members
-        )
+    # The same team at both sizes, so that only the number of candidates differs.
+    Tally.objects.bulk_create(
+        Tally(day=tally.day - timedelta(days=ago), route=tally.route, user=member, used=9, requests=1)
+        for member in members
+        for ago in range(100)
+    )
     Batch.objects.update(row_count=Row.objects.count())
     if connection.vendor == "postgresql":
         connection.cursor().execute("VACUUM ANALYZE")

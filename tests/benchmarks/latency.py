@@ -8,10 +8,11 @@ import httpx
 from playwright.sync_api import sync_playwright
 
 from tests.benchmarks.engine import words
-from tests.benchmarks.rig import megabytes, ms, p95, repeated, rig, say, seconds, thrice
+from tests.benchmarks.rig import megabytes, ms, p95, repeated, rig, sampled, say, seconds, thrice
 from tests.support.people import admin_of
 from tests.support.processes import program, until
 
+CONNECTIONS = "SELECT count(*) - 1 FROM pg_stat_activity WHERE datname = current_database()"
 # Each token is the time at which the engine sent it.
 WATCH = """() => {
   window.delays = [];
@@ -152,6 +153,34 @@ def large_run():
             ms(thrice(lambda: seconds(lambda: site.api.post(f"{url}/trials", json={})))),
         )
         say("Diff of two of them", ms(thrice(lambda: seconds(lambda: admin.get(f"/{url}/diff")))))
+        with again_and_again(lambda: (site.api.post(f"{url}/trials", json={}), admin.get(f"/{url}/diff"))):
+            say("  another stream's tokens meanwhile, p95", token_delays(bench, page, bench.route("clock")))
+
+
+@contextmanager
+def again_and_again(action):
+    over = threading.Event()
+
+    def work():
+        while not over.is_set():
+            action()
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+
+
+def audience():
+    with rig(postgres=True, workers=1) as bench, browser(bench.site) as page:
+        site, clock = bench.site, bench.route("clock")
+        watched = site.launch(bench.route("clock", 1, max_candidates=16), count=16, strategy="repeated")
+        with viewers(site, watched, 100), sampled(site, CONNECTIONS) as counts:
+            delay = token_delays(bench, page, clock)
+        say("PostgreSQL, 100 viewers: token to browser, p95", f"{delay}, on {max(counts)} connections at most")
 
 
 def footprint():

@@ -1,10 +1,10 @@
 """The local route's generation against stock `generate`, on the same model in the same process."""
 
 import threading
-from statistics import median
+from functools import partial
 
 from tests.benchmarks.engine import words
-from tests.benchmarks.rig import say, seconds
+from tests.benchmarks.rig import in_turns, say, seconds
 from tests.support.processes import SMALL_MODEL
 
 
@@ -37,9 +37,7 @@ def generation():
             torch.manual_seed(1)
             rows["stock"] = loaded.model.generate(prompt, attention_mask=torch.ones_like(prompt), **settings).tolist()
 
-        # In turns, so that a slow minute falls on both alike.
-        rounds = [(seconds(stock), seconds(ours)) for _ in range(3 if size > 100 else 7)]
-        theirs, mine = map(median, zip(*rounds, strict=True))
+        theirs, mine = in_turns(3 if size > 100 else 15, partial(seconds, stock), partial(seconds, ours))
         same = "the same tokens" if rows["ours"] == rows["stock"] else "OTHER TOKENS"
         say(
             f"Local route, 4 × 32 after {size:,} prompt tokens",

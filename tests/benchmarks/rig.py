@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager
 from datetime import datetime
@@ -10,6 +11,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 import httpx
+import psycopg
 
 from tests.benchmarks.engine import words
 from tests.support.processes import Postgres, Redis, Site, free_port, listening, plan, until
@@ -42,6 +44,28 @@ def repeated(action, times=40):
 
 def thrice(action):
     return median(action() for _ in range(3))
+
+
+def in_turns(rounds, *actions):
+    """The median of each, taken in turns so that a slow minute falls on all alike."""
+    return [median(taken) for taken in zip(*([action() for action in actions] for _ in range(rounds)), strict=True)]
+
+
+@contextmanager
+def sampled(site, query):
+    """The query's answer, twenty times a second."""
+    found, over = [], threading.Event()
+
+    def sample():
+        with psycopg.connect(site.env["LINEUP_DATABASE_URL"], autocommit=True) as connection:
+            while not over.wait(0.05):
+                found.append(connection.execute(query).fetchone()[0])
+
+    threading.Thread(target=sample).start()
+    try:
+        yield found
+    finally:
+        over.set()
 
 
 def megabytes(process, field="VmRSS"):

@@ -4,9 +4,13 @@ import json
 import os
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
+from statistics import mean
 
-from tests.benchmarks.rig import rig, rows, say, thrice
+from tests.benchmarks.rig import in_turns, rig, rows, sampled, say, thrice
+
+LOCK_HELD = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND granted"
 
 
 def promptfoo(bench, model, count, room):
@@ -35,22 +39,33 @@ def promptfoo(bench, model, count, room):
 def batches():
     with rig() as bench:
         instant, paced = bench.route("instant"), bench.route("paced", 512)
-        say("250 × 4, instant, unstreamed", f"{thrice(lambda: bench.time_batch(instant, 250, stream=False)):.2f} s")
-        say("250 × 4, instant, streamed", f"{thrice(lambda: bench.time_batch(instant, 250)):.2f} s")
-        say(
-            "1,024 paced streams, 512 at a time (floor 5.52 s)", f"{thrice(lambda: bench.time_batch(paced, 256)):.2f} s"
-        )
+        works = {
+            "250 × 4, instant, unstreamed": partial(bench.time_batch, instant, 250, stream=False),
+            "250 × 4, instant, streamed": partial(bench.time_batch, instant, 250),
+            "1,024 paced streams, 512 at a time (floor 5.52 s)": partial(bench.time_batch, paced, 256),
+        }
         if "PROMPTFOO" in os.environ:
-            say(
-                "promptfoo: 250 × 4, instant, unstreamed",
-                f"{thrice(lambda: promptfoo(bench, 'instant', 250, 32)):.2f} s",
-            )
-            say("promptfoo: 1,024 paced, unstreamed, once", f"{promptfoo(bench, 'paced', 256, 512):.2f} s")
+            works["promptfoo: 250 × 4, instant, unstreamed"] = partial(promptfoo, bench, "instant", 250, 32)
+            works["promptfoo: 1,024 paced, unstreamed"] = partial(promptfoo, bench, "paced", 256, 512)
+        for name, taken in zip(works, in_turns(5, *works.values()), strict=True):
+            say(name, f"{taken:.2f} s")
 
 
 def workers():
     for count in (1, 2):
         with rig(postgres=True, workers=count) as bench:
             route = bench.route("instant")
-            rate = 1000 / thrice(lambda: bench.time_batch(route, 250, stream=False))  # noqa: B023
-            say(f"PostgreSQL, Redis and {count} worker(s), instant", f"{rate:,.0f} requests a second")
+            with sampled(bench.site, LOCK_HELD) as held:
+                before = cpu_ticks()
+                taken = thrice(partial(bench.time_batch, route, 1000, stream=False))
+                busy, total = (now - then for now, then in zip(cpu_ticks(), before, strict=True))
+            say(
+                f"PostgreSQL, Redis and {count} worker(s), instant",
+                f"{4000 / taken:,.0f} requests a second; ledger held {mean(held):.0%}, cores busy {busy / total:.0%}",
+            )
+
+
+def cpu_ticks():
+    """Busy, and in all."""
+    ticks = [int(one) for one in Path("/proc/stat").read_text().split()[1:9]]
+    return sum(ticks) - ticks[3] - ticks[4], sum(ticks)
