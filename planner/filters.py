@@ -63,6 +63,11 @@ def ago(moment: Any) -> SafeString:
 
 
 @register.filter
+def first_sentence(text: str) -> str:
+    return text.partition(". ")[0].removesuffix(".") + "."
+
+
+@register.filter
 def item(mapping: dict[str, Any], key: str) -> Any:
     """For keys with dots in them."""
     return mapping.get(key, "")

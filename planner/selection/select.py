@@ -80,8 +80,8 @@ def select(policy: Policy, entries: list[Entry], context: Context) -> Choice:
         reason = "It is the only candidate that passes."
     elif tied:
         reason = (
-            f"A tie with candidate {listing(sorted(tied))}: it {best.phrase}, and none does better. "
-            "The lowest text digest decided."
+            f"A tie with candidate{'s' * (len(tied) > 1)} {listing(sorted(tied))}: it {best.phrase}, "
+            "and none does better. The lowest text digest decided."
         )
     else:
         runner_up = f"; candidate {rivals[0][0].index} {rivals[0][1].phrase}" if rivals else ""

@@ -1,6 +1,7 @@
 """The plan page, and the review that it asks for as the person types."""
 
 import json
+import re
 import secrets
 from typing import Any
 
@@ -144,7 +145,10 @@ def shown_problems(problems: list[Problem], reading: Reading) -> list[Json]:
             fixes.append({"label": fix.label, "inputs": json.dumps(changes)})
         # An input that has not been filled in yet is no mistake.
         calm = problem.code in ("field-required", "column-unused")
-        shown.append(vars(problem) | {"input": reading.input_for(problem.field), "fixes": fixes, "calm": calm})
+        # The page puts the input's label before it, in place of the field's name.
+        message = re.sub(r"^“\w+” must", "This must", problem.message)
+        name = reading.input_for(problem.field)
+        shown.append(vars(problem) | {"input": name, "message": message, "fixes": fixes, "calm": calm})
     return shown
 
 

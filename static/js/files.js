@@ -17,7 +17,8 @@ on("input", "[form=rows-form]", (input) => {
 on("focusin", "#turns textarea, #prefill, [name$='.expected']", (input) => (lastWritten = input));
 on("click", "[data-insert]", (button) => {
   const input = lastWritten?.isConnected ? lastWritten : plan.querySelector("#turns .turn:last-child textarea");
-  input.setRangeText(button.textContent, input.selectionStart, input.selectionEnd, "end");
+  const [start, end] = input === lastWritten ? [input.selectionStart, input.selectionEnd] : [input.value.length, input.value.length];
+  input.setRangeText(button.textContent, start, end, "end");
   input.focus();
   edited();
 });

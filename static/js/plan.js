@@ -78,7 +78,7 @@ function addRow(button) {
 
 form.addEventListener("input", (event) => event.target.getAttribute("form") || edited());
 form.addEventListener("submit", (event) => event.preventDefault());
-document.addEventListener("htmx:afterSwap", ({ detail: { target } }) => {
+document.addEventListener("htmx:afterSwap", ({ target }) => {
   // The answer to a launch was lost, and the plan has been edited since.
   const reused = target.querySelector("[data-code=idempotency-key-reused] p");
   if (reused) {

@@ -273,3 +273,25 @@ def test_an_edit_after_a_lost_launch_takes_a_second_press(page, site, engine):
     page.get_by_role("button", name="Launch").click()
     expect(page.locator(".choice")).to_contain_text("selected")
     assert sorted(call.prompt for call in engine.calls) == ["First", "Second"]
+
+
+def test_a_problem_names_its_input_once(page, site, engine):
+    compose(page, site, site.route(engine.url))
+    page.get_by_label("Temperature").fill("hot")
+    expect(page.locator(".problem p")).to_have_text(["This must be a number.", "Temperature: This must be a number."])
+
+
+def test_long_names_do_not_widen_a_phones_page(page, site, engine):
+    name = site.route(engine.url, name="n" * 60, model="m" * 120)
+    one, other = (site.run(name, "p" * 300)["id"] for _ in range(2))
+    page.set_viewport_size({"width": 390, "height": 800})
+    for url in (
+        f"/runs/{one}",
+        f"/runs/compare?run={one}&run={other}",
+        f"/routes/{route_id(site, name)}/probe",
+        "/runs",
+        "/usage",
+        "/routes",
+    ):
+        page.goto(site.url + url)
+        assert page.evaluate("document.documentElement.scrollWidth") == 390, url
