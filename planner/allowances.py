@@ -69,6 +69,7 @@ def left(user: User, routes: Iterable[Route]) -> list[Allowance]:
                 route_id,
                 None if tokens is None else max(tokens - spent.tokens, 0),
                 None if money is None else max(money - spent.money, 0),
+                spent.held,
             )
         )
     return allowances

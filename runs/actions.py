@@ -9,12 +9,13 @@ from planner.db import turn
 from planner.guard import Review, review_policy
 from planner.guard.features import cap_problems, probe_problems
 from planner.guard.reservation import Share, draw_share, judge_share
-from planner.models import User
+from planner.models import AuditEvent, User
 from planner.plan import MAX_CANDIDATES
 from planner.problems import Refused, refuse
 from planner.route import Usage
+from planner.values import plural
 from runs import conclusion
-from runs.books import Books, open_books, settle
+from runs.books import Books, hold, open_books, settle
 from runs.collector.text import storable
 from runs.launch import draw_attempt, enqueue, extend, grow, judge_attempt
 from runs.models import Attempt, Decision, Outcome, Run, Status
@@ -98,7 +99,27 @@ def reconcile(user: User, billed: dict[int, Usage | None]) -> int:
             usage = billed[attempt.pk]
             settle(attempt, usage or Usage(0, 0))
             attempt.reconciled_by, attempt.reconciled_at, attempt.billed = user, timezone.now(), usage is not None
+        if attempts:
+            changes = {attempt.uid: ["", _as_reconciled(attempt)] for attempt in attempts}
+            AuditEvent.record(user, f"reconciled {plural(len(attempts), 'attempt')}", changes)
     return len(attempts)
+
+
+def reopen(user: User, run: Run, uid: str) -> None:
+    """Undo a reconciliation: the attempt holds its reservation again until somebody settles it."""
+    require_manager(user, run.owner_id)
+    with turn(), open_books() as books:
+        attempts = books.attempts(run.attempts.filter(uid=uid, reconciled_at__isnull=False).ids())
+        if not attempts or not (attempt := attempts[0]).generated:
+            raise refuse("not-reconciled", "Only an attempt that a person has settled can be reopened.")
+        AuditEvent.record(user, "reopened an attempt", {uid: [_as_reconciled(attempt), "held"]})
+        hold(attempt)
+        attempt.used, attempt.cost, attempt.input_tokens, attempt.needs_reconciling = 0, 0, None, True
+        attempt.reconciled_by = attempt.reconciled_at = attempt.billed = None
+
+
+def _as_reconciled(attempt: Attempt) -> str:
+    return f"billed, {attempt.input_tokens or 0:,} in and {attempt.used:,} out" if attempt.billed else "not billed"
 
 
 def override(user: User, run: Run, index: int | None, note: str, blind: bool = False) -> None:

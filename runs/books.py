@@ -19,19 +19,19 @@ from runs.models.attempts import EVIDENCE
 TOTALS = ("used", "held", "cost", "held_money")
 RUN_FIELDS = (
     *TOTALS,
-    *("reserved", "reserved_money", "count", "status", "finished_at", "cancelled_at", "due_at", "revision", "engine"),
-)
+    "reserved", "reserved_money", "count", "status", "finished_at", "cancelled_at", "due_at", "revision", "engine",
+)  # fmt: skip
 ATTEMPT_FIELDS = (
     *TOTALS,
-    *("outcome", "due_at", "worker", "sent_at", "swept", "input_tokens", "reasoning_tokens", "estimated"),
-    *("needs_reconciling", "reconciled_by", "reconciled_at", "billed", "first_token_ms", "total_ms", "request_id"),
-    *("cause", "failure", "usage", "wire", "judging"),
-)
+    "outcome", "due_at", "worker", "sent_at", "swept", "input_tokens", "reasoning_tokens", "estimated",
+    "needs_reconciling", "reconciled_by", "reconciled_at", "billed", "first_token_ms", "total_ms", "request_id",
+    "cause", "failure", "usage", "wire", "judging",
+)  # fmt: skip
 BATCH_FIELDS = (
     *TOTALS,
-    *("reserved", "reserved_money", "status", "pause_reason", "cancelled_at", "finished_at", "failures_in_a_row"),
-    *("turn_at", "resumed_at", "left_at_resume", "left", "figures", "policy", "redraws"),
-)
+    "reserved", "reserved_money", "status", "pause_reason", "cancelled_at", "finished_at", "failures_in_a_row",
+    "turn_at", "resumed_at", "left_at_resume", "left", "row_count", "upload_next", "figures", "policy", "redraws",
+)  # fmt: skip
 # A batch pauses after this many requests in a row have failed for good.
 MOST_FAILURES = 20
 ACTIVE = Q(outcome=Outcome.SENT) | Q(outcome=Outcome.PENDING, due_at__isnull=False)
@@ -96,8 +96,7 @@ class Books:
         return [attempt for attempt in mine if attempt.outcome == Outcome.PENDING]
 
     def add(self, attempt: Attempt) -> None:
-        """A new attempt holds its whole reservation."""
-        attempt.held, attempt.held_money = attempt.reserved, attempt.reserved_money or 0
+        hold(attempt)
         self.runs.setdefault(attempt.run_id, attempt.run)
         if attempt.due_at:
             self.runs[attempt.run_id].due_at = None
@@ -156,6 +155,10 @@ class Books:
         save_all(list(self.runs.values()), RUN_FIELDS)
         save_all(list(self.batches.values()), BATCH_FIELDS)
         allowances.count(self._tallies)
+
+
+def hold(attempt: Attempt) -> None:
+    attempt.held, attempt.held_money = attempt.reserved, attempt.reserved_money or 0
 
 
 def settle(attempt: Attempt, usage: Usage) -> None:

@@ -21,10 +21,12 @@ from runs.report import Column, Report
 # Candidates to a chunk, and fewer when each may bring megabytes of evidence.
 AT_A_TIME = 400
 LARGE_TOKENS = 200_000
+CSV = "text/csv; charset=utf-8"
 CSV_HEADER = (
     "run", "candidate", "selected", "verdict", "reason", "finish_reason", "output_tokens",
     "prompt", "content", "reasoning", "tool_calls",
 )  # fmt: skip
+ANSWERS_HEADER = ("run", "candidate", "answer", "reason")
 FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
@@ -33,6 +35,10 @@ class Item:
     report: Report
     # In a batch: the row's number and its cells by column.
     row: Json | None = None
+
+    @property
+    def cells(self) -> list[object]:
+        return [self.row["row"], *self.row["cells"].values()] if self.row else []
 
 
 def _line(value: object) -> str:
@@ -62,7 +68,7 @@ def _csv_line(cells: list[object]) -> str:
 
 
 def _csv(item: Item) -> Iterator[str]:
-    run, row = item.report.run, [item.row["row"], *item.row["cells"].values()] if item.row else []
+    run, row = item.report.run, item.cells
     for column in item.report.columns:
         one, verdict = column.candidate, column.verdict
         selected = "yes" if run.chosen == one.index and not run.live else "no"
@@ -100,6 +106,17 @@ def _winners(item: Item) -> Iterator[str]:
         yield _line({"messages": [*run.plan.conversation, _answer(run, winner)]} | _tools(run))
 
 
+def _answers(item: Item) -> Iterator[str]:
+    """A line for every run, so that a row without a winner is seen to have none."""
+    report, winner, answer = item.report, _winner(item.report), ""
+    if winner:
+        entry = winner.candidate.entry(report.run.plan.prefill)
+        calls = json.dumps(entry.tool_calls, ensure_ascii=False) if entry.tool_calls else ""
+        answer = calls or (entry.text if entry.json.error else entry.json.source.strip())
+    choice = report.override.choice if report.override else report.selection or {"reason": "It has not ended."}
+    yield _csv_line([*item.cells, report.run.pk, winner and winner.index, answer, choice["reason"]])
+
+
 def _pairs(item: Item) -> Iterator[str]:
     """The winner against each whole answer that did strictly worse. A failed or cut-off one shows no preference."""
     run, winner = item.report.run, _winner(item.report)
@@ -127,12 +144,14 @@ class Format:
     lines: Callable[[Item], Iterator[str]]
     # Evidence includes the runs that a redraw has replaced.
     evidence: bool = False
+    header: tuple[str, ...] = ()
 
 
 FORMATS = {
+    "answers": Format("CSV of the chosen answers", "-answers.csv", CSV, _answers, header=ANSWERS_HEADER),
     "json": Format("JSON, with all evidence", ".json", "application/json", _with_evidence, True),
     "jsonl": Format("JSON Lines, with all evidence", ".jsonl", "application/jsonl", _with_evidence, True),
-    "csv": Format("CSV of the candidates", ".csv", "text/csv; charset=utf-8", _csv),
+    "csv": Format("CSV of the candidates", ".csv", CSV, _csv, header=CSV_HEADER),
     "winners": Format("Winners, as chat fine-tuning data", "-winners.jsonl", "application/jsonl", _winners),
     "pairs": Format("Preference pairs, for TRL", "-pairs.jsonl", "application/jsonl", _pairs),
 }
@@ -164,10 +183,10 @@ def export(source: Run | Batch, name: str) -> StreamingHttpResponse:
 def _chunks(source: Run | Batch, name: str) -> Iterator[str]:
     chosen, batch = FORMATS[name], source if isinstance(source, Batch) else None
     wrapped = name == "json" and batch
-    if name == "csv":
+    if chosen.header:
         # The byte-order mark tells Excel that it is UTF-8.
         yield "\ufeff" + _csv_line(
-            [*(["row", *(f"row.{column}" for column in batch.columns)] if batch else []), *CSV_HEADER]
+            [*(["row", *(f"row.{column}" for column in batch.columns)] if batch else []), *chosen.header]
         )
     elif wrapped:
         yield f'{{"batch": {_line(results.plain(wrapped))}, "runs": [\n'

@@ -12,7 +12,7 @@ from planner.models import Upload
 from planner.plan import KNOBS, MAX_BUDGET, Plan, Sampling
 from planner.route import RouteSpec
 from planner.selection.rankers.judge import Judge
-from planner.values import Json, whole
+from planner.values import Json
 
 ALTERNATIVES = 5
 
@@ -23,9 +23,8 @@ class Composed:
     reading: Reading
     raw: Json
     review: Review
-    # For a batch: its rows, and how many of the first have run already.
+    # A batch's rows.
     upload: Upload | None = None
-    skip: int = 0
 
 
 def compose(draft: Draft, snapshot: Snapshot, upload: Upload | None = None) -> Composed:
@@ -42,14 +41,11 @@ def compose(draft: Draft, snapshot: Snapshot, upload: Upload | None = None) -> C
     # Probabilities that nobody asked for must not be the cause of a problem.
     if unasked and any(problem.field in ("logprobs", "top_logprobs") for problem in found.problems):
         scored, found = raw, review(raw, snapshot)
-    if not upload:
-        return Composed(draft, reading, scored, with_unreadable(found, reading))
     # While typing, the first row stands for the rest. The confirmation looks at every one.
-    if found.plan and "messages" not in found.unsound:
+    if upload and found.plan and "messages" not in found.unsound:
         first = placeholders.filled(found.plan, placeholders.filler(upload.columns, upload.first_row))
         found = replace(found, plan=first, problems=[*found.problems, *column_problems(found.plan, upload.columns)])
-    skipped = min(whole(draft.typed.get("skip")), upload.count - 1)
-    return Composed(draft, reading, scored, with_unreadable(found, reading), upload, skipped)
+    return Composed(draft, reading, scored, with_unreadable(found, reading), upload)
 
 
 def with_unreadable(found: Review, reading: Reading) -> Review:

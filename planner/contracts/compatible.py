@@ -8,7 +8,7 @@ from planner.route import RouteSpec
 class Compatible(Contract):
     kind = "openai-compatible"
     label = "Other OpenAI-style server"
-    summary = "OpenRouter, LiteLLM and the like. n only once you say it works."
+    summary = "OpenRouter, LiteLLM and the like. Repeated requests, unless a probe shows more."
     preset = {"metered": True, "default_cap": 1024}
     n_by_route = True
     logprobs = None

@@ -13,7 +13,7 @@ from planner.values import Json
 class LlamaCpp(SelfHosted):
     kind = "llamacpp"
     label = "llama.cpp"
-    summary = "Your own llama-server. n is allowed up to its slot count."
+    summary = "Your own llama-server. Repeated requests by default."
     preset = {"base_url": "http://127.0.0.1:8080/v1", "max_concurrency": 4}
     # It reads `tool_choice` as a string, and answers a named one with plain text.
     tool_choices = ("auto", "none", "required")

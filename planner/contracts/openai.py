@@ -6,7 +6,7 @@ from planner.contracts.base import Contract, Draw
 class OpenAI(Contract):
     kind = "openai"
     label = "OpenAI"
-    summary = "Hosted. Repeated requests by default; n is allowed."
+    summary = "Hosted. Repeated requests by default."
     preset = {"base_url": "https://api.openai.com/v1", "metered": True, "default_cap": 1024}
     takes_n = True
     cap_field = "max_completion_tokens"

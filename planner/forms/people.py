@@ -9,6 +9,20 @@ from planner.models import AuditEvent, Invitation, Role, User
 from planner.people import withdraw_links
 
 
+class InvitationForm(forms.ModelForm):
+    role = forms.ChoiceField(
+        choices={
+            Role.MEMBER: "Member: plans and runs",
+            Role.VIEWER: "Viewer: reads only",
+            Role.ADMIN: "Admin: routes and people too",
+        }
+    )
+
+    class Meta:
+        model = Invitation
+        fields = ["role", "monthly_tokens", "monthly_dollars"]
+
+
 class JoinForm(forms.Form):
     username = forms.CharField(
         max_length=150,
@@ -24,7 +38,8 @@ class JoinForm(forms.Form):
 
     def __init__(self, invitation: Invitation, data: Any) -> None:
         super().__init__(data, label_suffix="")
-        self.invitation, self.user = invitation, invitation.user or User(role=invitation.role)
+        self.invitation = invitation
+        self.user = invitation.user or User(**{name: getattr(invitation, name) for name in InvitationForm.Meta.fields})
         if invitation.user:
             self.fields["username"].initial, self.fields["username"].disabled = invitation.user.username, True
 

@@ -11,7 +11,7 @@ from planner.plan import KNOBS
 
 class TeamForm(AuditedForm):
     default_route = forms.ModelChoiceField(
-        Route.objects.filter(archived=False), required=False, empty_label="The first by name"
+        Route.objects.filter(archived=False), required=False, empty_label="The oldest"
     )
 
     class Meta:

@@ -108,6 +108,8 @@ def allowance_problems(
             fixes = _shrinking(plan, plan.reserved_tokens * left // money) if plan else []
         else:
             continue
+        if allowance.held:
+            message += f" Another {allowance.held:,} tokens are held, by runs in flight or by attempts to reconcile."
         yield error("allowance-exceeded", "total_budget", message, *fixes)
 
 

@@ -16,6 +16,8 @@ class Allowance:
     route_id: int | None
     tokens: int | None = None
     money: int | None = None
+    # Tokens that count as spent, but may yet come back.
+    held: int = 0
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 import secrets
 from datetime import timedelta
+from typing import Any
 
 from django.contrib.auth.models import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
@@ -58,8 +59,8 @@ class ApiToken(models.Model):
         return token
 
 
-class Invitation(models.Model):
-    """A one-time link. It makes a new user, or, where it names one, sets that user's password."""
+class Invitation(Limited):
+    """A one-time link. It makes a new user with its allowance, or, where it names one, sets that user's password."""
 
     hashed = models.CharField(max_length=64, unique=True)
     role = models.CharField(max_length=10, choices=Role)
@@ -69,10 +70,10 @@ class Invitation(models.Model):
     expires_at = models.DateTimeField()
 
     @classmethod
-    def issue(cls, role: str, user: User | None = None, inviter: User | None = None) -> str:
+    def issue(cls, role: str, user: User | None = None, inviter: User | None = None, **allowance: Any) -> str:
         token = secrets.token_urlsafe(32)
         expiry = timezone.now() + LINK_LIFE
-        cls.objects.create(hashed=digest(token), role=role, user=user, inviter=inviter, expires_at=expiry)
+        cls.objects.create(hashed=digest(token), role=role, user=user, inviter=inviter, expires_at=expiry, **allowance)
         return token
 
     @classmethod

@@ -2,17 +2,8 @@ from django.core.validators import MinValueValidator
 from django.db import models
 
 FIGURES = (
-    "used",
-    "held",
-    "cost",
-    "held_money",
-    "unpriced",
-    "input_tokens",
-    "requests",
-    "failures",
-    "answers",
-    "answer_ms",
-)
+    "used", "held", "cost", "held_money", "unpriced", "input_tokens", "requests", "failures", "answers", "answer_ms",
+)  # fmt: skip
 
 
 class Limited(models.Model):

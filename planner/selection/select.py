@@ -80,8 +80,8 @@ def select(policy: Policy, entries: list[Entry], context: Context) -> Choice:
         reason = "It is the only candidate that passes."
     elif tied:
         reason = (
-            f"A tie with candidate{'s' * (len(tied) > 1)} {listing(sorted(tied))}: it {best.phrase}, "
-            "and none does better. The lowest text digest decided."
+            f"A tie with candidate{'s' * (len(tied) > 1)} {listing(sorted(tied))}: it {best.phrase}. "
+            "None does better, so the lowest digest of their texts decided."
         )
     else:
         runner_up = f"; candidate {rivals[0][0].index} {rivals[0][1].phrase}" if rivals else ""
@@ -105,5 +105,5 @@ def _screened(policy: Policy, entry: Entry, context: Context) -> Verdict:
     failures = [(check, found) for check, found in zip(policy.checks, findings, strict=True) if not found.passed]
     if failures:
         reason = "Rejected: " + "; ".join(found.detail for _, found in failures) + "."
-        return Verdict(entry.index, "rejected", reason, findings, failed=f"Failed “{failures[0][0].label}”")
+        return Verdict(entry.index, "rejected", reason, findings, failed=failures[0][0].cause(entry))
     return Verdict(entry.index, "passed", f"Passed: {details}." if details else "Finished normally.", findings)

@@ -12,8 +12,8 @@ from django.views.decorators.http import require_POST
 
 from planner.allowances import Month
 from planner.db import turn
-from planner.forms.people import JoinForm, PersonForm
-from planner.models import ApiToken, AuditEvent, Invitation, Role, User
+from planner.forms.people import InvitationForm, JoinForm, PersonForm
+from planner.models import ApiToken, AuditEvent, Invitation, User
 from planner.people import admins_only, person, reset_access, runners_only
 from planner.values import digest
 
@@ -70,13 +70,14 @@ def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
 
 @admins_only
 @never_cache
-def index(request: HttpRequest, token: str = "", purpose: str = "") -> HttpResponse:
+def index(request: HttpRequest, token: str = "", purpose: str = "", form: InvitationForm | None = None) -> HttpResponse:
     month = Month()
     context = {
         "people": [(user, month.spent(user)) for user in User.objects.order_by("-is_active", "username")],
         "invitations": Invitation.open().filter(user=None, inviter__isnull=False).select_related("inviter"),
         "link": token and request.build_absolute_uri(reverse("join", args=[token])),
         "purpose": purpose,
+        "form": form or InvitationForm(),
     }
     return render(request, "people/index.html", context)
 
@@ -84,10 +85,14 @@ def index(request: HttpRequest, token: str = "", purpose: str = "") -> HttpRespo
 @require_POST
 @admins_only
 def invite(request: HttpRequest) -> HttpResponse:
-    role = request.POST["role"] if request.POST.get("role") in Role.values else Role.MEMBER
+    form = InvitationForm(request.POST)
+    if not form.is_valid():
+        return index(request, form=form)
+    role = form.cleaned_data["role"]
+    limits = {str(form[name].label): ["", str(form.cleaned_data[name])] for name in form.changed_data if name != "role"}
     with turn():
-        AuditEvent.record(person(request), f"invited a new {role}")
-        token = Invitation.issue(role, inviter=person(request))
+        AuditEvent.record(person(request), f"invited a new {role}", limits)
+        token = Invitation.issue(inviter=person(request), **form.cleaned_data)
     return index(request, token, f"lets one person join as {role}")
 
 

@@ -56,19 +56,19 @@ def new(request: HttpRequest) -> HttpResponse:
         chosen = get_object_or_404(SavedPlan.visible_to(user), pk=saved)
         return page(request, chosen.plan, snapshot, heading=chosen.name, saved=chosen)
     by_id = {route.id: name for name, route in snapshot.routes.items()}
-    route = request.GET.get("route") or by_id.get(Team.get().default_route_id or 0) or next(iter(snapshot.routes), "")
+    # The oldest, so that adding a billed route does not make it everyone's default.
+    usual = by_id.get(Team.get().default_route_id or 0) or by_id.get(min(by_id, default=0), "")
+    route = request.GET.get("route") or usual
     prompt = "" if "batch" in request.GET or Tally.objects.filter(user=user).exists() else EXAMPLE_PROMPT
     count = min(3, snapshot.routes[route].max_candidates) if route in snapshot.routes else 3
     return page(request, {"route": route, "messages": [{"role": "user", "content": prompt}], "count": count}, snapshot)
 
 
-def page(
-    request: HttpRequest, raw: Json, snapshot: Snapshot, rows: dict[str, str] | None = None, **extra: Any
-) -> HttpResponse:
+def page(request: HttpRequest, raw: Json, snapshot: Snapshot, upload: int | None = None, **extra: Any) -> HttpResponse:
     if not snapshot.routes:
         return render(request, "plan/no_routes.html", {"contracts": CONTRACTS.values()})
     draft = Draft.of(raw)
-    draft.typed |= (rows or {}) | {"key": secrets.token_hex(16)}
+    draft.typed |= {"key": secrets.token_hex(16), "upload": str(upload or "")}
     composed = compose(draft, snapshot, Upload.named(person(request), draft.typed.get("upload")))
     context = policy_context(draft, snapshot) | review_context(request, composed)
     context |= {
@@ -114,12 +114,7 @@ def review_context(request: HttpRequest, composed: Composed) -> Json:
     found, plan = composed.review, composed.review.plan
     problems = shown_problems(found.problems, composed.reading)
     context: Json = {"review": found, "plan": plan, "problems": problems, "state": {"followed": followed(composed)}}
-    if composed.upload:
-        context |= {
-            "upload": composed.upload,
-            "skip": composed.skip,
-            "row_count": composed.upload.count - composed.skip,
-        }
+    context["upload"] = composed.upload
     context["error_count"] = sum(not problem["calm"] and problem["severity"] == "error" for problem in problems)
     if plan and found.route:
         contract = CONTRACTS[found.route.kind]

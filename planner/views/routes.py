@@ -50,7 +50,9 @@ def _form(request: HttpRequest, route: Route) -> HttpResponse:
     title = route.name
     form = RouteForm(request.POST if request.method == "POST" else None, instance=route)
     if form.is_bound and form.apply(person(request)):
-        messages.success(request, f"Saved {route.name}.")
+        messages.success(
+            request, f"Saved {route.name}." + ("" if route.findings else " Probe it to see what it really does.")
+        )
         return HttpResponseClientRedirect(reverse("routes")) if is_htmx(request) else redirect("routes")
     context = {"form": form, "route": route, "title": title, "can_run_here": local_engine_installed()}
     return render(request, "routes/form.html", context)

@@ -151,6 +151,14 @@ def reconcile(request: HttpRequest, pk: int, uid: str, body: Reconciliation) -> 
     return read(request, pk)
 
 
+@router.post("runs/{int:pk}/attempts/{slug:uid}/reopen")
+@runners_only
+def reopen(request: HttpRequest, pk: int, uid: str) -> Json:
+    """Undo a reconciliation."""
+    actions.reopen(person(request), find_attempt(pk, uid).run, uid)
+    return read(request, pk)
+
+
 @router.get("attempts/holding")
 def holding(request: HttpRequest, offset: Cursor = 0, limit: Limit = 200) -> Json:
     """The attempts that hold budget until someone reconciles them, oldest first."""

@@ -59,16 +59,20 @@ def _contract(probe: Probe, runs: dict[str, Run]) -> tuple[list[Result], Json]:
     others = f"The server lists {listing(said['others'])}." if said.get("listed") is False else ""
     results: list[Result] = [
         ("Reachable", reached, "" if answered else trouble),
-        ("Key accepted", False if bad_key else bool(answered) or None, ""),
+        ("Access granted", False if bad_key else bool(answered) or None, ""),
         ("Model served", served, others or basic.engine.get("model", "")),
-        ("Version", bool(findings["version"]) or None, findings["version"] or ""),
+        ("Version told", bool(findings["version"]) or None, findings["version"] or ""),
         (
-            "Context length",
+            "Context length told",
             bool(findings["context_length"]) or None,
             f"{findings['context_length'] or 0:,}".lstrip("0"),
         ),
-        ("n honoured", findings.get("n_honoured"), "" if "n" in runs else "This kind of route has no n."),
-        ("Stream indexed", findings.get("stream_indexed"), ""),
+        (
+            "Several candidates from one request (n)",
+            findings.get("n_honoured"),
+            "" if "n" in runs else "This kind of route has no n.",
+        ),
+        ("Candidates numbered in a stream", findings.get("stream_indexed"), ""),
         (
             "Cap honoured",
             findings["cap_honoured"],
@@ -108,19 +112,21 @@ def _cap_honoured(answered: list[Attempt], drawn: list[Candidate], cap: int) -> 
 
 
 def _timing(runs: dict[str, Run]) -> tuple[list[Result], Json]:
-    question = "n is clearly faster"
+    question = "The faster way"
     if any(run.status != Status.COMPLETE for run in runs.values()):
         return [(question, None, "Not every run was complete, so the times cannot be compared.")], {}
     seconds = {name: _seconds(run) for name, run in runs.items()}
     rounds = [(seconds[f"single-request {at}"], seconds[f"repeated {at}"]) for at in range(len(runs) // 2)]
-    wins = [together < CLEAR_WIN * apart for together, apart in rounds]
-    with_n, repeated = map(median, zip(*rounds, strict=True))
-    detail = f"Median {with_n:.2f} s with n, {repeated:.2f} s repeated."
+    n_wins = all(together < CLEAR_WIN * apart for together, apart in rounds)
+    repeating_wins = all(apart < CLEAR_WIN * together for together, apart in rounds)
+    verdict = "One request" if n_wins else "Repeated requests" if repeating_wins else "Neither, clearly"
+    times = {"Median": tuple(map(median, zip(*rounds, strict=True)))}
+    times |= {f"Round {at}": pair for at, pair in enumerate(rounds, 1)}
     results: list[Result] = [
-        (f"Round {at}", win, f"{together:.2f} s with n, {apart:.2f} s repeated")
-        for at, (win, (together, apart)) in enumerate(zip(wins, rounds, strict=True), 1)
+        (name, None, f"{together:.2f} s in one request, {apart:.2f} s repeated")
+        for name, (together, apart) in times.items()
     ]
-    return [(question, all(wins), detail), *results], {"n_faster": all(wins)}
+    return [(question, None, verdict), *results], {"n_faster": n_wins}
 
 
 def _seconds(run: Run) -> float:

@@ -43,6 +43,7 @@ def button(action: Callable[..., Any], find: Callable[[int], Any] = find_run) ->
 
 
 cancel, replace, delete = button(actions.cancel), button(actions.replace), button(housekeeping.delete)
+reopen = button(actions.reopen)
 
 
 @require_POST

@@ -8,13 +8,12 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
 from planner import placeholders
-from planner.models import Upload
 from planner.people import person
 from planner.route import NANO
 from planner.tables.table import key
 from planner.values import Json, whole
 from runs import exports
-from runs.batches import results
+from runs.batches import admission, results
 from runs.lookups import find_batch
 from runs.models import Batch, Candidate, Row
 from runs.paging import NEWEST, paged
@@ -50,10 +49,7 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         "may_manage": person(request).may_manage(batch.owner_id),
         "formats": exports.FORMATS,
         "key": secrets.token_hex(16),
-        "more_rows": sum(
-            count - batch.upload_next
-            for count in Upload.objects.filter(pk=batch.upload_id or 0).values_list("count", flat=True)
-        ),
+        "more_rows": admission.rows_left_out(batch),
     }
     if not batch.erased_at:
         rows = results.filtered(batch, which).select_related("run").defer("run__frozen_plan")

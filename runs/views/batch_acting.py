@@ -14,7 +14,6 @@ from planner.compose.inputs import WHOLE
 from planner.guard.batch import review_batch
 from planner.people import person, runners_only
 from planner.problems import Refused
-from planner.values import whole
 from planner.views import plan as plan_page
 from runs import housekeeping
 from runs.actions import require_manager
@@ -37,7 +36,7 @@ def confirm(request: HttpRequest) -> HttpResponse:
     if not composed.upload or composed.reading.problems:
         problems = [problem.message for problem in composed.review.errors]
         return render(request, "batch/confirm.html", {"errors": problems or ["The rows are gone. Add them again."]})
-    table, action = composed.upload.table.part(composed.skip), request.POST.get("action")
+    table, action = composed.upload.table, request.POST.get("action")
     typed = request.POST.get("batch_budget", "").strip()
     needed = len(table.rows) * (composed.review.reserved_tokens or 0)
     budget = WHOLE.read(typed) if typed else max(needed, 1)
@@ -45,8 +44,8 @@ def confirm(request: HttpRequest) -> HttpResponse:
     if action in ("all", "trial"):
         taken = table.part(0, TRIAL_ROWS if action == "trial" else None)
         try:
-            source = composed.upload, composed.skip + len(taken.rows)
-            batch = admission.launch_batch(user, composed.raw, taken, budget, composed.draft.typed.get("key"), source)
+            key = composed.draft.typed.get("key")
+            batch = admission.launch_batch(user, composed.raw, taken, budget, key, composed.upload)
             return HttpResponseClientRedirect(batch.get_absolute_url())
         except Refused as refused:
             problems_found = refused.problems
@@ -69,8 +68,23 @@ def confirm(request: HttpRequest) -> HttpResponse:
 def edit(request: HttpRequest, pk: int) -> HttpResponse:
     batch, snapshot = find_batch(pk, with_text=True), allowances.snapshot(person(request))
     raw = as_typed(batch.template, batch.route.spec(), snapshot) | {"route": batch.route.name}
-    rows = {"upload": str(batch.upload_id or ""), "skip": str(whole(request.GET.get("skip")))}
-    return plan_page.page(request, raw, snapshot, rows, heading=f"New batch from batch {pk}")
+    return plan_page.page(request, raw, snapshot, batch.upload_id, heading=f"New batch from batch {pk}")
+
+
+@runners_only
+def rest(request: HttpRequest, pk: int) -> HttpResponse:
+    batch = find_batch(pk, with_text=True)
+    require_manager(person(request), batch.owner_id)
+    try:
+        if request.method == "POST":
+            admission.run_rest(person(request), batch)
+            return redirect(batch)
+        table, found = admission.review_rest(person(request), batch)
+    except Refused as refused:
+        messages.error(request, str(refused))
+        return redirect(batch)
+    context = {"batch": batch, "rows": len(table.rows), "found": found, "problems": found.review.problems}
+    return render(request, "batch/rest.html", context)
 
 
 @runners_only

@@ -27,13 +27,20 @@ class Chrome:
 
     @cached_property
     def allowance(self) -> str:
+        """The one that is nearest to running out."""
+        shown = []
         for label, holder in (("Yours", person(self._request)), ("Team", Team.get())):
-            if holder.monthly_dollars is not None:
-                return f"{label} this month: {dollars(Month().spent(holder).money)} of {dollars(money_limit(holder))}"
-            if holder.monthly_tokens is not None:
-                spent = compact(Month().spent(holder).tokens)
-                return f"{label} this month: {spent} of {compact(holder.monthly_tokens)} tokens"
-        return ""
+            if (money := money_limit(holder)) is not None:
+                spent = self._month.spent(holder).money
+                shown.append(((spent + 1) / (money + 1), label, f"{dollars(spent)} of {dollars(money)}"))
+            if (tokens := holder.monthly_tokens) is not None:
+                spent = self._month.spent(holder).tokens
+                shown.append(((spent + 1) / (tokens + 1), label, f"{compact(spent)} of {compact(tokens)} tokens"))
+        return "{1} this month: {2}".format(*max(shown)) if shown else ""
+
+    @cached_property
+    def _month(self) -> Month:
+        return Month()
 
 
 def chrome(request: HttpRequest) -> Json:

@@ -17,6 +17,13 @@ from runs.models import Probe
 from runs.probing.discovery import discover
 from runs.probing.start import launch_probe, reviews
 
+FAULTS = {
+    None: "The server could not be reached.",
+    200: "",
+    401: "The server rejected the key.",
+    404: "The server has no list of models there. Check the address, which often ends in /v1.",
+}
+
 
 @admins_only
 def page(request: HttpRequest, pk: int) -> HttpResponse:
@@ -30,13 +37,15 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
     cards = []
     for kind in Probe.Kind.values:
         shares = [share for found in reviews(person(request), route, kind).values() for share in found.shares]
+        latest = route.probes.filter(kind=kind).order_by("pk").last()
         cards.append(
             {
                 "kind": kind,
                 "requests": len(shares),
                 "tokens": sum(share.tokens for share in shares),
                 "money": total_money(shares),
-                "latest": route.probes.filter(kind=kind).order_by("pk").last(),
+                "latest": latest,
+                "ended": latest and latest.runs.exclude(finished_at=None).count(),
             }
         )
     running = route.probes.filter(results=None).exists()
@@ -59,7 +68,5 @@ def models(request: HttpRequest) -> HttpResponse:
     if faults or not route.base_url:
         return render(request, "routes/models.html", {"fault": faults[0] if faults else "This route has no server."})
     found = discover(route.contract, route.base_url, unseal(route.sealed), route.ca_certificate)
-    fault = {None: "The server could not be reached.", 200: "", 401: "The server rejected the key."}.get(
-        found["status"], f"The server answered {found['status']} when asked for its models."
-    )
+    fault = FAULTS.get(found["status"], f"The server answered {found['status']} when asked for its models.")
     return render(request, "routes/models.html", {"fault": fault, "names": sorted(found["models"])})

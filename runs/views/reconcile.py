@@ -8,7 +8,7 @@ from planner.compose.inputs import WHOLE
 from planner.people import person
 from planner.problems import Refused, refuse
 from planner.route import Usage
-from planner.values import plural, whole
+from planner.values import listing, plural, whole
 from runs import actions
 from runs.collector.usage import MOST_TOKENS
 from runs.models import Attempt
@@ -20,7 +20,7 @@ def page(request: HttpRequest) -> HttpResponse:
     holding = Attempt.objects.light().holding().select_related("run__owner").defer("run__frozen_plan", "run__selection")
     if run := whole(request.GET.get("run")):
         holding = holding.filter(run=run)
-    attempts, errors = list(holding.order_by("pk")[:PAGE]), []
+    attempts, errors, doubted = list(holding.order_by("pk")[:PAGE]), [], False
     # A row's own button settles that row; the ones below the table settle the ticked rows.
     verdict, _, single = request.POST.get("verdict", "").partition(":")
     ticked = {single} if single else set(request.POST.getlist("attempt"))
@@ -29,7 +29,12 @@ def page(request: HttpRequest) -> HttpResponse:
             chosen = [attempt for attempt in attempts if attempt.uid in ticked]
             if not chosen or verdict not in ("billed", "free"):
                 raise refuse("field-required", "Tick the attempts to settle. Somebody may have settled them already.")
-            settled = actions.reconcile(person(request), {one.pk: _usage(request, one, verdict) for one in chosen})
+            billed = {one.pk: _usage(request, one, verdict) for one in chosen}
+            over = [one.uid[:8] for one in chosen if _above_reservation(one, billed[one.pk])]
+            if doubted := bool(over and "above" not in request.POST):
+                message = f"That is more than attempt {listing(over)} reserved. Correct it, or confirm it below."
+                raise refuse("value-invalid", message)
+            settled = actions.reconcile(person(request), billed)
             messages.success(request, f"Settled {plural(settled, 'attempt')}.")
             if settled == len(attempts):
                 return redirect("run", run) if run else redirect("reconcile")
@@ -46,7 +51,15 @@ def page(request: HttpRequest) -> HttpResponse:
         }
         for attempt in attempts
     ]
-    return render(request, "ledger/reconcile.html", {"rows": rows, "errors": errors, "total": holding.count()})
+    context = {"rows": rows, "errors": errors, "doubted": doubted, "total": holding.count()}
+    return render(request, "ledger/reconcile.html", context)
+
+
+def _above_reservation(attempt: Attempt, usage: Usage | None) -> bool:
+    """Possible, but far more often a slip of the finger."""
+    return usage is not None and (
+        usage.output > attempt.reserved or (attempt.spec.cost(usage) or 0) > (attempt.reserved_money or 0)
+    )
 
 
 def _usage(request: HttpRequest, attempt: Attempt, verdict: str) -> Usage | None:

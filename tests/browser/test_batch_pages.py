@@ -31,10 +31,10 @@ def test_a_batch_from_a_file_on_the_local_model(page, site):
     expect(page.get_by_text("5 of 5 rows done")).to_be_visible(timeout=240_000)
     expect(page.locator("#statistics")).to_contain_text("The best possible pick")
     page.get_by_role("link", name="Run the other 1 row…").click()
-    page.get_by_role("button", name="Review the batch…").click()
     page.get_by_role("button", name="Launch 1 row").click()
-    expect(page.locator(".result")).to_contain_text("What is 6 + 1?")
-    expect(page.get_by_text("1 of 1 row done")).to_be_visible(timeout=60_000)
+    expect(page.locator(".result").last).to_contain_text("What is 6 + 1?")
+    expect(page.get_by_text("6 of 6 rows done")).to_be_visible(timeout=60_000)
+    expect(page.get_by_role("link", name="Run the other")).to_have_count(0)
 
 
 def test_reviewing_redrawing_and_selecting_again(page, site, engine):

@@ -204,12 +204,22 @@ def test_reconciling_singly_and_in_bulk(page, site, engine):
     page.get_by_role("button", name="Billed", exact=True).first.click()
     expect(page.get_by_role("alert").filter(has_text="whole number")).to_be_visible()
     expect(page.get_by_label("Billed output tokens").first).to_have_value("4O")
+    page.get_by_label("Billed output tokens").first.fill("4000")
+    page.get_by_role("button", name="Billed", exact=True).first.click()
+    page.get_by_label("really billed more").check()
+    page.get_by_role("button", name="Billed", exact=True).first.click()
+    expect(page.locator("tbody tr")).to_have_count(2)
+    show(page, site, run)
+    page.get_by_role("button", name="Undo").click()
+    page.get_by_role("link", name="3 attempts to reconcile").click()
     page.get_by_label("Billed output tokens").first.fill("40")
     page.get_by_role("button", name="Billed", exact=True).first.click()
     expect(page.locator("tbody tr")).to_have_count(2)
     page.get_by_label("Tick all").check()
     page.get_by_role("button", name="Not billed").last.click()
     expect(page.locator(".budget")).to_contain_text("40 used0 held · 260 released")
+    page.goto(f"{site.url}/team/audit")
+    expect(page.locator("tbody")).to_contain_text("billed, 0 in and 4,000 out → held")
 
 
 def test_adding_a_metered_route_asks_for_a_limit_and_keeps_the_typed_key(page, site, engine):

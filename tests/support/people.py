@@ -24,8 +24,8 @@ class Person(httpx.Client):
         assert self.submit(link, username=self.name, password=PASSWORD).status_code == 302
         return self
 
-    def invite(self, role):
-        return Person(self.site).join(link_in(self.submit("/team/invitations", role=role)))
+    def invite(self, role, **allowance):
+        return Person(self.site).join(link_in(self.submit("/team/invitations", role=role, **allowance)))
 
     def api(self):
         token = re.search(r"lu_[\w-]+", self.submit("/account/tokens", name="tests").text)[0]

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -255,3 +256,22 @@ def test_a_fuzz_of_the_api_finds_no_500(install, engine, redis):
     ]
     done = subprocess.run([*fuzz, "--suppress-health-check", "all"], cwd=site.folder, capture_output=True, text=True)
     assert done.returncode == 0 and "Traceback" not in site.output(), done.stdout[-6000:] + site.output()[-3000:]
+
+
+def test_the_rest_of_a_tried_file_joins_its_batch_once(either, engine):
+    engine.script = lambda call: call.answer("no" if call.prompt == "q6" else f'```json\n{{"q": "{call.prompt}"}}\n```')
+    admin, route = admin_of(either), either.route(engine.url, input_price=1, output_price=1)
+    read_in = admin.submit("/plan/rows", pasted="id\tq\n" + "".join(f"T{at}\tq{at}\n" for at in range(7))).text
+    typed = {"route": route, "count": 1, "max_tokens": 10, "turn.0.role": "user", "turn.0.content": "{{q}}"}
+    typed |= {"check.0.type": "json", "upload": re.search(r'name="upload" value="(\d+)"', read_in)[1]}
+    url = admin.submit("/batches/confirm", **typed, action="trial").headers["HX-Redirect"]
+    tried = ended(either, batch := url.rpartition("/")[2])
+    for _ in range(2):
+        admin.submit(f"{url}/rest")
+        found = ended(either, batch)
+    assert (tried["rows"], found["rows"], found["status"], len(engine.calls)) == (5, 7, "complete", 7)
+    assert (found["budget"]["reserved"], found["budget"]["held"], found["budget"]["held_usd"]) == (70, 0, 0)
+    assert found["statistics"]["rejections"] == [{"reason": "Not JSON", "count": 1}]
+    text = either.api.get(f"batches/{batch}/export?format=answers").content.decode("utf-8-sig")
+    answers = [(line["row.id"], line["answer"]) for line in csv.DictReader(io.StringIO(text))]
+    assert answers == [*((f"T{at}", f'{{"q": "q{at}"}}') for at in range(6)), ("T6", "")]

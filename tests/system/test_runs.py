@@ -107,6 +107,9 @@ def test_a_lost_request_is_held_reconciled_and_replaced_by_a_person(either, engi
 
     settle = f"runs/{run['id']}/attempts/{run['attempts'][1]['id']}/reconcile"
     assert either.api.post(settle, json={"billed": True, "output_tokens": 40}).status_code == 422
+    either.api.post(settle, json={"billed": True, "input_tokens": 7, "output_tokens": 4000}).raise_for_status()
+    assert either.api.post(settle.replace("reconcile", "reopen")).json()["budget"] == run["budget"]
+    assert either.api.post(settle.replace("reconcile", "reopen")).json()["problems"][0]["code"] == "not-reconciled"
     run = either.api.post(settle, json={"billed": True, "input_tokens": 7, "output_tokens": 40}).json()
     assert (budget(run), run["attempts"][1]["reconciled"]["by"]) == ((300, 46, 0), "admin")
     assert either.api.post(settle, json={"billed": False}).status_code == 422

@@ -18,7 +18,7 @@ LEAST = {
     **dict.fromkeys(["compare", "run-export", "batches", "batch", "batch-export"], "viewer"),
     **dict.fromkeys(["plan-rows", "plan-export", "plan-import", "run-mark", "batch-confirm", "batch-edit"], "member"),
     **dict.fromkeys(
-        [f"batch-{name}" for name in ("pause", "resume", "cancel", "delete", "redraw", "reselect")], "owner"
+        [f"batch-{name}" for name in ("pause", "resume", "cancel", "delete", "redraw", "reselect", "rest")], "owner"
     ),
     **dict.fromkeys(["healthz", "sign-in", "join", "api:openapi-json"], "stranger"),
     **dict.fromkeys(
@@ -27,7 +27,7 @@ LEAST = {
     **dict.fromkeys(["usage", "reconcile", "account", "token-revoke", "sign-out"], "viewer"),
     **dict.fromkeys(["plan-review", "plan-requests", "plan-download", "plan-save", "launch", "token-add"], "member"),
     **dict.fromkeys(["run-again", "run-edit", "run-branch", "run-override", "run-trial"], "member"),
-    **dict.fromkeys(["run-cancel", "run-delete", "run-replace", "plan-delete"], "owner"),
+    **dict.fromkeys(["run-cancel", "run-delete", "run-replace", "attempt-reopen", "plan-delete"], "owner"),
     **dict.fromkeys(
         ["route-add", "route-edit", "route-archive", "route-models", "probe", "team", "audit", "people"], "admin"
     ),
@@ -49,6 +49,7 @@ API_LEAST = {
         ["delete runs/{pk}", "post runs/{pk}/cancel", "post runs/{pk}/candidates/{index}/replace"], "owner"
     ),
     "post runs/{pk}/attempts/{uid}/reconcile": "owner",
+    "post runs/{pk}/attempts/{uid}/reopen": "owner",
     **dict.fromkeys(["post routes", "patch routes/{pk}"], "admin"),
 }
 BODIES = {
@@ -167,13 +168,14 @@ def test_sign_in_is_throttled_and_a_command_recovers_an_admin(install):
 
 def test_a_members_allowance_and_a_restricted_route(site, engine, people):
     admin, name = people["admin"], site.route(engine.url)
-    member = admin.invite("member")
+    assert "whole number" in admin.submit("/team/invitations", role="member", monthly_tokens="lots").text
+    member = admin.invite("member", monthly_tokens=305, monthly_dollars=50)
     api = member.api()
-    admin.submit(f"/team/people/{admin.id_of(member)}", role="member", is_active="on", monthly_tokens=305)
     site.finished(api.post("runs", json=plan(name)).json()["id"])
     typing = {"route": name, "count": 3, "max_tokens": 100, "turn.0.role": "user", "turn.0.content": "x"}
     assert "Your allowance has 296 tokens left" in member.submit("/plan/review", **typing).text
     assert api.post("runs", json=plan(name)).json()["problems"][0]["code"] == "allowance-exceeded"
+    assert "Yours this month: 9 of 305 tokens" in member.get("/runs").text
     assert "no price" in member.get(f"/usage?route={route_id(site, name)}").text
 
     fields = {"name": name, "model": "m", "base_url": engine.url, "enabled": "on", "restricted": "on"}
@@ -274,3 +276,10 @@ def test_a_wrong_path_or_method_is_a_problem_too(site):
     answers = [site.api.get("nothing"), site.api.post("nothing"), site.api.put("runs")]
     found = [(one.status_code, one.json()["problems"][0]["code"]) for one in answers]
     assert found == [(404, "not-found"), (404, "not-found"), (405, "method-not-allowed")]
+
+
+def test_a_new_route_does_not_become_the_default(site, engine):
+    site.route(engine.url)
+    before = re.search(r'<option value="[^"]+" selected>', admin_of(site).get("/").text)[0]
+    site.route(engine.url, "openai", name="0 first by name")
+    assert before in admin_of(site).get("/").text

@@ -29,6 +29,10 @@ class Check(Value):
     def inspect(self, entry: Entry, tools: list[Json]) -> Finding:
         raise NotImplementedError
 
+    def cause(self, entry: Entry) -> str:
+        """Why it failed, in words that many candidates can share."""
+        return f"Failed “{self.label}”"
+
 
 def failed_at(text: str, span: Span, detail: str) -> Finding:
     line = text.count("\n", 0, span[0]) + 1

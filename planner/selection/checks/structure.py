@@ -23,6 +23,9 @@ class ValidJson(Check):
     def inspect(self, entry: Entry, tools: list[Json]) -> Finding:
         return _not_json(entry, self.strict) or Finding(True, "valid JSON" + _fence_note(entry))
 
+    def cause(self, entry: Entry) -> str:
+        return "Not JSON"
+
 
 class JsonSchema(Check):
     label = "Match a JSON Schema"
@@ -42,6 +45,9 @@ class JsonSchema(Check):
             path, detail = violation
             return failed_at(entry.text, entry.json.spans().get(path, (0, 0)), f"breaks the schema: {detail}")
         return Finding(True, "matches the schema" + _fence_note(entry))
+
+    def cause(self, entry: Entry) -> str:
+        return "Not JSON" if _not_json(entry, self.strict) else "Breaks the schema"
 
 
 class ToolCalls(Check):
