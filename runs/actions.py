@@ -110,8 +110,9 @@ def reopen(user: User, run: Run, uid: str) -> None:
     require_manager(user, run.owner_id)
     with turn(), open_books() as books:
         attempts = books.attempts(run.attempts.filter(uid=uid, reconciled_at__isnull=False).ids())
-        if not attempts or not (attempt := attempts[0]).generated:
-            raise refuse("not-reconciled", "Only an attempt that a person has settled can be reopened.")
+        attempt = next(iter(attempts), None)
+        if not attempt or not attempt.generated or (attempt.usage or {}).get("completion_tokens") == attempt.used:
+            raise refuse("not-reconciled", "Only figures that a person gave can be undone, and not a receipt's.")
         AuditEvent.record(user, "reopened an attempt", {uid: [_as_reconciled(attempt), "held"]})
         hold(attempt)
         attempt.used, attempt.cost, attempt.input_tokens, attempt.needs_reconciling = 0, 0, None, True

@@ -106,10 +106,10 @@ class Books:
         attempt.outcome = failure.outcome if failure else Outcome.ANSWERED
         attempt.cause, attempt.failure = (failure.cause, failure.sentence) if failure else ("", "")
         self._ending.add(attempt.run_id)
-        if not attempt.generated:
-            settle(attempt, Usage(0, 0))
-        elif usage:
-            settle(attempt, usage)
+        if known := usage if attempt.generated else Usage(0, 0):
+            settle(attempt, known)
+            # A late receipt overrules a person.
+            attempt.reconciled_by = attempt.reconciled_at = attempt.billed = None
         elif attempt.spec.metered and not attempt.reconciled_at:
             attempt.needs_reconciling = True
         elif not attempt.reconciled_at:

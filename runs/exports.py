@@ -112,7 +112,10 @@ def _answers(item: Item) -> Iterator[str]:
     if winner:
         entry = winner.candidate.entry(report.run.plan.prefill)
         calls = json.dumps(entry.tool_calls, ensure_ascii=False) if entry.tool_calls else ""
-        answer = calls or (entry.text if entry.json.error else entry.json.source.strip())
+        checks = (report.run.policy or report.run.frozen_plan["selection"])["checks"]
+        # The words around a fenced block are part of the answer, unless JSON is what was asked for.
+        wants_json = any(check["type"] in ("json", "json-schema") for check in checks)
+        answer = calls or (entry.json.source.strip() if wants_json and not entry.json.error else entry.text)
     choice = report.override.choice if report.override else report.selection or {"reason": "It has not ended."}
     yield _csv_line([*item.cells, report.run.pk, winner and winner.index, answer, choice["reason"]])
 

@@ -17,10 +17,10 @@ from planner.values import Value, When
 DIGITS = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+"
 MINUS = r"(?<![0-9A-Za-z)])[-−](?:\\?[$€£¥])?"
 # With any whole number before it, as in 2\frac{1}{2}.
-LATEX_FRACTION = r"[0-9]{0,30}\\[dt]?frac\{-?[0-9]{1,30}\}\{[0-9]{1,30}\}"
-DECIMAL = rf"(?:{DIGITS})(?:[eE][-+]?[0-9]{{1,3}}(?![0-9]))?(?:/[0-9]+)?"
-NUMBER = re.compile(rf"(?:{MINUS})?(?<![0-9])(?:{LATEX_FRACTION}|{DECIMAL})")
-LATEX_PARTS = re.compile(r"(?:(?<![0-9])([0-9]{1,30}) ?)?\\[dt]?frac\{(-?[0-9]{1,30})\}\{([0-9]{1,30})\}")
+LATEX_FRACTION = re.compile(r"(?:(?<![0-9.,^_])([0-9]{1,30}) ?)?\\[dt]?frac\{(-?[0-9]{1,30})\}\{([0-9]{1,30})\}")
+DECIMAL = rf"(?<![0-9])(?:{DIGITS})(?:[eE][-+]?[0-9]{{1,3}}(?![0-9]))?(?:/[0-9]+)?"
+PLAIN_NUMBER = re.compile(rf"(?:{MINUS})?{DECIMAL}")
+NUMBER = re.compile(rf"(?:{MINUS})?(?:{LATEX_FRACTION.pattern}|{DECIMAL})")
 LATEX_TEXT = re.compile(r"\\(?:text|mathrm|textbf)\{([^{}]*)\}")
 
 
@@ -59,8 +59,11 @@ class Extraction(Value):
             span = _last_box(text)
         elif self.extract != "text":
             finder: Any = NUMBER if self.extract == "last-number" else compiled(self.pattern or "")
-            matches = list(finder.finditer(text))
-            span = matches[-1].span(1 if finder.groups else 0) if matches else None
+            span = None
+            # Each match is found in linear time, but there may be as many as there are characters.
+            for match in finder.finditer(text):
+                entry.require_time()
+                span = match.span(1 if finder is not NUMBER and finder.groups else 0)
         return (found, span) if span and (found := text[span[0] : span[1]].strip()) else None
 
 
@@ -68,12 +71,12 @@ def normal(answer: str) -> str:
     """One spelling for each answer, so that 1,000, $1000.0 and 1e3 agree, as do "High." and high."""
     if isinstance((value := parse(answer).value), dict | list):
         return canonical(value)
-    plain = LATEX_TEXT.sub(r"\1", LATEX_PARTS.sub(_as_one_fraction, answer)).replace("{,}", ",")
-    plain = re.sub(r"\\([$%])", r"\1", plain)
-    plain = " ".join(plain.casefold().split()).lstrip("\"'*` ").rstrip("\"'*`.。! ") or plain
+    plain = re.sub(r"\\([$%])", r"\1", LATEX_TEXT.sub(r"\1", answer.casefold())).replace("{,}", ",")
+    plain = LATEX_FRACTION.sub(_as_one_fraction, " ".join(plain.split()))
+    plain = plain.lstrip("\"'*` ").rstrip("\"'*`.。! ") or plain
     unit = "%" if plain.endswith("%") else ""
     number = plain.removesuffix(unit).removeprefix("+").strip("$€£¥ ")
-    if len(number) < 100 and NUMBER.fullmatch(number):
+    if len(number) < 100 and PLAIN_NUMBER.fullmatch(number):
         top, _, bottom = re.sub("[,$€£¥]", "", number).replace("−", "-").partition("/")
         if int(bottom or 1):
             return f"{Fraction(Decimal(top)) / int(bottom or 1)}{unit}"
@@ -82,7 +85,9 @@ def normal(answer: str) -> str:
 
 def _as_one_fraction(parts: re.Match[str]) -> str:
     whole, top, bottom = (int(part or 0) for part in parts.groups())
-    return f"{whole * bottom + top}/{bottom}"
+    # Straight after the digits of a power or a decimal, it must not read as more of them.
+    gap = " " if parts.string[parts.start() - 1 : parts.start()].isdigit() else ""
+    return f"{gap}{whole * bottom + top}/{bottom}"
 
 
 def _json_field(entry: Entry, field: str) -> tuple[str, Span] | None:

@@ -2,12 +2,15 @@
 
 import json
 import re
+import time
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from planner.problems import refuse
 from planner.selection.json_text import Parsed, parse
 from planner.values import Json, digest, dumps
 
+SELECTION_SECONDS = 30
 # Chinese and Japanese are written without spaces, so each character stands for a word.
 UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
@@ -26,6 +29,13 @@ class Entry:
     # What the logprobs cover. Means over different spans are not comparable.
     scored_span: str = ""
     beam_score: float | None = None
+    # A run's entries are made together, when its selection starts.
+    began: float = field(default_factory=time.monotonic, compare=False)
+
+    def require_time(self) -> None:
+        """Called between steps that are each short, since a thread cannot be stopped from outside."""
+        if time.monotonic() - self.began > SELECTION_SECONDS:
+            raise refuse("selection-too-slow", f"Selection took more than {SELECTION_SECONDS} s and was given up.")
 
     @cached_property
     def json(self) -> Parsed:

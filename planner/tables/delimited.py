@@ -20,7 +20,7 @@ from planner.tables.table import (
 )
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|"}
-IN_A_NUMBER = re.compile(r"(?<=\d),(?=\d)")
+THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 csv.field_size_limit(MAX_BYTES)
 
 
@@ -83,11 +83,11 @@ def _fit(text: str, separator: str, header_row: int | None) -> float:
     header, below = sample[at][1], [cells for _, cells in sample[at + 1 :]]
     if filled(header) < 2 or (at and not below):
         return -1
-    # In a sentence a space follows the comma, unless it is inside a number. A program writes none.
-    prose = separator != "\t" and separator not in IN_A_NUMBER.sub("", text[:20_000]).replace(f"{separator} ", "")
+    # In a sentence a space follows the comma, unless it groups thousands. A program writes none.
+    prose = separator != "\t" and separator not in THOUSANDS.sub("", text[:20_000]).replace(f"{separator} ", "")
     sentences = any(len(name.split()) > 3 or name.rstrip().endswith((".", "?", "!")) for name in header)
     line = separator.join(header)
-    if prose and (at or sentences or (" " in line and IN_A_NUMBER.search(line))):
+    if prose and (at or sentences or (separator == "," and " " in line and THOUSANDS.search(line))):
         return -1
     share = (
         sum(len(cells) >= len(header) and not filled(cells[len(header) :]) for cells in below) / len(below)

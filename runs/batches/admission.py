@@ -65,8 +65,8 @@ def launch_batch(
 
 
 def rows_left_out(batch: Batch) -> int:
-    """Of its file, after a try of the first few. None are left once another batch has gone further in that file."""
-    further = Batch.objects.filter(upload=OuterRef("pk"), upload_next__gt=batch.upload_next)
+    """Of its file, after a try of the first few. None are left once a later batch has gone further in that file."""
+    further = Batch.objects.filter(upload=OuterRef("pk"), pk__gt=batch.pk, upload_next__gt=batch.upload_next)
     counts = Upload.objects.filter(~Exists(further), pk=batch.upload_id or 0).values_list("count", flat=True)
     return sum(count - batch.upload_next for count in counts)
 
@@ -87,7 +87,7 @@ def run_rest(user: User, batch: Batch) -> None:
     cells = [dumps(row).decode() for row in table.rows]
     with turn(), open_books() as books:
         seen, batch = batch, books.batch(batch.pk)
-        if batch.upload_next != seen.upload_next:
+        if rows_left_out(batch) != len(cells):
             return
         _restart(user, batch, seen, found)
         batch.row_count += len(cells)

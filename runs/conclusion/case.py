@@ -29,9 +29,8 @@ class Case:
     def policy(self) -> Policy:
         return self.new_policy or self.run.plan.selection
 
-    @cached_property
+    @property
     def context(self) -> Context:
-        """Made at first use, which starts the one clock that all of this case's selecting shares."""
         return Context(self.run.plan.tools or [])
 
     @cached_property

@@ -229,7 +229,7 @@ def test_a_schema_that_unfolds_without_end_cannot_hold_the_process(monkeypatch):
     ("said", "meant"),
     [
         (r"2\frac{1}{2}", "2.5"),
-        (r"-2\frac{1}{2}", "-2.5"),
+        (r"-2 \frac{1}{2}", "-2.5"),
         (r"\dfrac{-3}{4}", "-0.75"),
         ("-$5", "-5"),
         (r"-\$1,000", "-1e3"),
@@ -242,3 +242,9 @@ def test_a_number_is_found_and_compared_by_its_value(said, meant):
 
 def test_a_percentage_is_no_plain_number():
     assert normal(r"50\%") == normal("50.0 %") != normal("50") == normal("+50")
+
+
+def test_odd_latex_is_neither_a_crash_nor_another_number():
+    assert normal(r"\frac{\text{1}}{2}") == normal(r"\Frac{1}{2}") == normal("0.5")
+    assert normal(r"x^2\frac{1}{2}") not in (normal(r"x^\frac{5}{2}"), normal(r"x^\frac{21}{2}"))
+    assert normal(r"1.5\frac{1}{2}") != normal("1.51/2")

@@ -174,8 +174,15 @@ def test_a_pasted_request_becomes_a_plan():
 
 
 @pytest.mark.parametrize(
-    "lines", [["What is 1,000 + 2?", "What is 2,500 + 3?"], ["Halve 1,000", "Double 2,5", "Add 9,999"]]
+    "lines", [["What is 1,000 + 2?", "What is 2,500 + 3?"], ["Halve 1,000", "Double 2,500", "Add 9,999"]]
 )
 def test_a_comma_inside_a_number_does_not_make_prompts_a_table(lines):
     assert tables.read("\n".join(lines).encode()).objects() == [{"prompt": line} for line in lines]
     assert tables.read(b"first value,second value\n1,000\n2,500").rows == [["1", "000"], ["2", "500"]]
+
+
+@pytest.mark.parametrize(
+    "text", ["Sales 2023,2024\n10,20\n30,40", "Report\n2023,2024\n1,2\n3,4\n5,6", "Item; Price 1,500\na; 1\nb; 2"]
+)
+def test_numbers_in_a_header_do_not_make_a_table_prose(text):
+    assert len(tables.read(text.encode(), "a.csv").columns) == 2

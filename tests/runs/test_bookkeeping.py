@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -11,11 +12,11 @@ from django.utils import timezone
 from lineup.sqlite.base import FairLock
 from planner import allowances, tables
 from planner.contracts.failures import Failure
-from planner.models import Route, Tally, Team, User
+from planner.models import Route, Tally, Team, Upload, User
 from planner.problems import Refused
 from planner.route import Usage
 from runs import actions, claims, conclusion, housekeeping, receipts, recovery
-from runs.batches.admission import launch_batch, redraw
+from runs.batches.admission import launch_batch, redraw, rows_left_out
 from runs.batches.results import statistics
 from runs.collector import Collector, Expected
 from runs.engines.http import Http
@@ -77,11 +78,14 @@ def test_a_worker_past_its_lease_does_not_send(engine):
 
 @pytest.mark.parametrize(("failure", "used"), [(None, 5), (Failure("broken", "dropped", "Broke."), 40)])
 def test_a_late_receipt_overrules_a_person_only_with_usage(user, failure, used):
-    _, attempt = sent(user)
+    run, attempt = sent(user)
     recovery.sweep(recovery.Sweep("another", ["http"], set()))
     actions.reconcile(user, {attempt: Usage(0, 40)})
     receipts.store([receipt(attempt, failure)])
     assert tally() == [(used, 0, 1)]
+    with suppress(Refused):
+        actions.reopen(user, run, run.attempts.get().uid)
+    assert tally() == [(0, 100, 1) if failure else (5, 0, 1)]
 
 
 def test_a_run_keeps_its_candidates_when_selection_fails(user, monkeypatch):
@@ -99,12 +103,16 @@ def test_selection_has_one_deadline_for_a_run_and_for_a_trial(user, monkeypatch)
     policy = {"checks": [{"type": "json"}]}
     run = launch(user, plan(count=1, selection=policy))
     receipts.store([receipt(job.attempt) for job in claims.claim(claims.Claim("w", {"http": 9})).jobs])
-    monkeypatch.setattr("planner.selection.rankers.base.SELECTION_SECONDS", -1)
+    monkeypatch.setattr("planner.selection.entry.SELECTION_SECONDS", -1)
     conclusion.conclude([run.pk])
     run.refresh_from_db()
     assert (run.status, run.result, run.candidates.get().content) == ("complete", "undecided", "a")
     assert "was given up" in run.selection["reason"]
-    for slow in (policy, {"rank_by": "rubric", "rubric": [{"check": {"type": "json"}, "weight": 1}]}):
+    for slow in (
+        policy,
+        {"rank_by": "vote", "vote": {"extract": "pattern", "pattern": "a"}},
+        {"rank_by": "rubric", "rubric": [{"check": {"type": "json"}, "weight": 1}]},
+    ):
         with pytest.raises(Refused, match="was given up"):
             actions.try_policy(user, run, slow)
     assert not run.decisions.exists()
@@ -275,3 +283,13 @@ def test_the_prompt_of_one_request_is_charted_once(user):
     arrive(draw_and_conclude(None, "a", "b"))
     batch.refresh_from_db()
     assert [point["usd_a_row"] for point in statistics(batch)["pass_at_k"]] == [0.0095, 0.012]
+
+
+def test_a_files_other_rows_are_offered_until_a_later_batch_has_taken_them(user):
+    upload = Upload.of(user, "f", tables.from_objects(enumerate("abcdefgh", 1)))
+    upload.save()
+    batches = [
+        launch_batch(user, plan("r", "{{prompt}}"), upload.table.part(0, rows), 10**6, None, upload)
+        for rows in (5, 8, 5)
+    ]
+    assert list(map(rows_left_out, batches)) == [0, 0, 3]

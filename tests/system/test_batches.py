@@ -275,3 +275,9 @@ def test_the_rest_of_a_tried_file_joins_its_batch_once(either, engine):
     text = either.api.get(f"batches/{batch}/export?format=answers").content.decode("utf-8-sig")
     answers = [(line["row.id"], line["answer"]) for line in csv.DictReader(io.StringIO(text))]
     assert answers == [*((f"T{at}", f'{{"q": "q{at}"}}') for at in range(6)), ("T6", "")]
+
+
+def test_an_answer_in_prose_is_exported_whole(site, engine):
+    engine.script = lambda call: call.answer("It prints\n```\n42\n```\nbut should print 17.")
+    text = site.api.get(f"runs/{site.run(site.route(engine.url), count=1)['id']}/export?format=answers").text
+    assert next(csv.DictReader(io.StringIO(text)))["answer"].endswith("should print 17.")

@@ -1,14 +1,10 @@
-import time
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Protocol
 
-from planner.problems import refuse
 from planner.selection.checks.base import Check, Finding
 from planner.selection.entry import Entry
 from planner.values import Json
-
-SELECTION_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -18,15 +14,9 @@ class Context:
     judge_reply: str | None = None
     # The judge did answer, but about other candidates than these.
     judge_outdated: bool = False
-    began: float = field(default_factory=time.monotonic)
-
-    def require_time(self) -> None:
-        """Called between steps that are each short, since a thread cannot be stopped from outside."""
-        if time.monotonic() - self.began > SELECTION_SECONDS:
-            raise refuse("selection-too-slow", f"Selection took more than {SELECTION_SECONDS} s and was given up.")
 
     def inspect(self, check: Check, entry: Entry) -> Finding:
-        self.require_time()
+        entry.require_time()
         return check.inspect(entry, self.tools)
 
 

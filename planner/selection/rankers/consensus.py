@@ -23,7 +23,7 @@ class Consensus:
         shapes = {entry.answer: Shape(entry) for entry in sorted(entries, key=lambda entry: entry.digest)}
         shared = {answer: Fraction(count - 1) for answer, count in votes.items()}
         for one, other in combinations(shapes, 2):
-            context.require_time()
+            shapes[one].entry.require_time()
             likeness = shapes[one].likeness(shapes[other])
             shared[one] += likeness * votes[other]
             shared[other] += likeness * votes[one]
