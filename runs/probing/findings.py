@@ -68,9 +68,9 @@ def _contract(probe: Probe, runs: dict[str, Run]) -> tuple[list[Result], Json]:
             f"{findings['context_length'] or 0:,}".lstrip("0"),
         ),
         (
-            "Several candidates from one request (n)",
+            "Several candidates a request",
             findings.get("n_honoured"),
-            "" if "n" in runs else "This kind of route has no n.",
+            "" if "n" in runs else "This kind of route gives one.",
         ),
         ("Candidates numbered in a stream", findings.get("stream_indexed"), ""),
         (
