@@ -5,12 +5,13 @@ import io
 import json
 from contextlib import contextmanager
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
 import openpyxl
 
 from tests.benchmarks.engine import WORDS
-from tests.benchmarks.rig import ms, p95, rig, rows, say, seconds
+from tests.benchmarks.rig import in_turns, ms, p95, rig, rows, say, seconds
 from tests.support.people import admin_of
 from tests.support.processes import until
 
@@ -94,30 +95,43 @@ def large_jobs(bench, count):
 
 
 def finished_jobs(bench, count):
-    site, route, timings = bench.site, bench.route("instant"), {}
-    body = bench.batch_body(route, count)
+    """Returns the timings of making a batch, and the batch."""
+    site, timings = bench.site, {}
+    body = bench.batch_body(bench.route("instant"), count)
     (site.folder / "plan.json").write_text(json.dumps(body["plan"]))
     (site.folder / "rows.csv").write_bytes(files(body["rows"])["csv"])
     site.env |= {"LINEUP_URL": site.url, "LINEUP_TOKEN": site.api.headers["authorization"].split()[1]}
     for verb in ("check", "run"):
-        timings[f"lineup {verb} --rows"] = seconds(
-            lambda verb=verb: site.command(verb, "plan.json", "--rows", "rows.csv")
-        )
-    batch = bench.api.get("batches").json()["items"][0]["id"]
-    for name in ("jsonl", "csv", "winners", "pairs"):
-        timings[f"Export, {name}"] = seconds(
-            lambda name=name: bench.api.get(f"batches/{batch}/export?format={name}").raise_for_status()
-        )
-    timings["Select again"] = seconds(
-        lambda: (bench.api.post(f"batches/{batch}/reselect", json={}), bench.finish_batch(batch))
-    )
-    timings["Delete"] = seconds(lambda: bench.api.delete(f"batches/{batch}").raise_for_status())
-    return timings
+        timings[f"lineup {verb} --rows"] = seconds(partial(site.command, verb, "plan.json", "--rows", "rows.csv"))
+    return timings, bench.api.get("batches").json()["items"][0]["id"]
+
+
+def export(bench, name, batch):
+    return seconds(lambda: bench.api.get(f"batches/{batch}/export?format={name}").raise_for_status())
+
+
+def select_again(bench, batch):
+    bench.api.post(f"batches/{batch}/reselect", json={}).raise_for_status()
+    bench.finish_batch(batch)
+
+
+def both(name, count, usual, tenfold):
+    say(name, f"{usual:.2f} s for {count:,} rows; {tenfold:.2f} s for {10 * count:,}")
 
 
 def features():
     with rig() as bench:
-        for measure, count in ((large_jobs, 10_000), (finished_jobs, 500)):
-            usual, tenfold = measure(bench, count), measure(bench, 10 * count)
-            for name in usual:
-                say(name, f"{usual[name]:.2f} s for {count:,} rows; {tenfold[name]:.2f} s for {10 * count:,}")
+        usual, tenfold = large_jobs(bench, 10_000), large_jobs(bench, 100_000)
+        for name in usual:
+            both(name, 10_000, usual[name], tenfold[name])
+        (usual, few), (tenfold, many) = finished_jobs(bench, 500), finished_jobs(bench, 5000)
+        for name in usual:
+            both(name, 500, usual[name], tenfold[name])
+        for name in ("jsonl", "csv", "answers", "winners", "pairs"):
+            both(f"Export, {name}", 500, *in_turns(5, *(partial(export, bench, name, one) for one in (few, many))))
+        both("Select again", 500, *(seconds(partial(select_again, bench, one)) for one in (few, many)))
+        both(
+            "Delete",
+            500,
+            *(seconds(lambda one=one: bench.api.delete(f"batches/{one}").raise_for_status()) for one in (few, many)),
+        )
