@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import partial
 
@@ -11,7 +12,7 @@ from django.utils import timezone
 from planner import allowances
 from planner.contracts import CONTRACTS
 from planner.db import load_all, turn
-from planner.guard import Review, review
+from planner.guard import Allowance, Review, review
 from planner.guard.reservation import Share, allowance_problems, draw_share, judge_share, total_money
 from planner.models import Route, User
 from planner.plan import Plan
@@ -96,9 +97,12 @@ def start(found: Review, admission: Admission, held_back: bool = False, **fields
 
 
 def require_room(user: User, shares: list[Share]) -> None:
-    routes = load_all(Route, "id", {share.route.id for share in shares})
-    if problems := list(allowance_problems(shares, allowances.left(user, routes))):
+    if problems := list(allowance_problems(shares, allowances_on(user, (share.route for share in shares)))):
         raise Refused(problems)
+
+
+def allowances_on(user: User, routes: Iterable[RouteSpec]) -> list[Allowance]:
+    return allowances.left(user, load_all(Route, "id", {route.id for route in routes}))
 
 
 def first_attempts(run: Run, plan: Plan, judge_route: RouteSpec | None) -> list[Attempt]:

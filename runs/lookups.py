@@ -26,4 +26,4 @@ def find_candidate(pk: int, index: int) -> Candidate:
 
 
 def find_attempt(pk: int, uid: str) -> Attempt:
-    return get_object_or_404(Attempt.objects.select_related("run"), run=pk, uid=uid)
+    return get_object_or_404(Attempt.objects.light().select_related("run"), run=pk, uid=uid)

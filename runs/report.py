@@ -140,7 +140,7 @@ class Report:
         unended = [candidate.index for candidate in drawn if not candidate.finish_reason]
         generated = [attempt for attempt in self.attempts if attempt.generated]
         unknown = [attempt for attempt in generated if attempt.input_tokens is None]
-        over = [one for one in generated if one.used > one.reserved or one.cost > (one.reserved_money or one.cost)]
+        over = [one for one in generated if one.exceeded_by(one.used, one.cost)]
         reason = (self.selection or {}).get("reason", "")
         checked = all(column.verdict.get("verdict") != "unchecked" for column in self.columns)
         return [
@@ -257,7 +257,9 @@ def _candidate(column: Column) -> Json:
 
 
 def plain_attempt(attempt: Attempt) -> Json:
-    copied = ("outcome", "usage", "seed", "try_number", "sent_at", "first_token_ms", "total_ms")
+    copied = (
+        "outcome", "usage", "seed", "try_number", "sent_at", "first_token_ms", "total_ms", "reserved", "used", "held",
+    )  # fmt: skip
     reconciled = {"by": str(attempt.reconciled_by), "at": attempt.reconciled_at, "billed": attempt.billed}
     return {
         "id": attempt.uid,
@@ -265,7 +267,7 @@ def plain_attempt(attempt: Attempt) -> Json:
         "request_id": attempt.request_id or None,
         "purpose": "judge" if attempt.judging else "draw",
         "candidates": attempt.slots,
-        **{name: getattr(attempt, name) for name in (*copied, "reserved", "used", "held")},
+        **{name: getattr(attempt, name) for name in copied},
         "estimated": attempt.estimated,
         "cost_usd": usd(attempt.known_cost),
         "http_status": attempt.wire.get("status"),

@@ -8,7 +8,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 from typing import Any
@@ -38,12 +37,7 @@ def terms(text: str, query: bool = False) -> list[str]:
         found |= dict.fromkeys(run[at : at + 2] for at in range(len(run) - 1))
         found |= dict.fromkeys(() if query and len(run) > 1 else run)
     kept = islice(found, MOST_QUERY_TERMS if query else MOST_TERMS)
-    return list(map(_hashed, kept))
-
-
-@lru_cache(maxsize=20_000)
-def _hashed(term: str) -> str:
-    return blake2b(term.encode(), digest_size=6).hexdigest()
+    return [blake2b(term.encode(), digest_size=6).hexdigest() for term in kept]
 
 
 def matching(query: str, before: int) -> Iterator[list[int]]:

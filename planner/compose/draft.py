@@ -71,8 +71,7 @@ class Draft:
 
     @classmethod
     def of(cls, raw: Json) -> "Draft":
-        typed = inputs_for({name: value for name, value in raw.items() if name != "messages"})
-        typed |= inputs_for({"response_format": _as_offered(raw.get("response_format") or {})})
+        typed = inputs_for(raw | {"response_format": _as_offered(raw.get("response_format") or {})})
         for position, message in enumerate(raw.get("messages", [])):
             rest = {name: value for name, value in message.items() if name not in ("role", "content")}
             row = {

@@ -68,8 +68,8 @@ def page(request: HttpRequest, raw: Json, snapshot: Snapshot, upload: int | None
     if not snapshot.routes:
         return render(request, "plan/no_routes.html", {"contracts": CONTRACTS.values()})
     draft = Draft.of(raw)
-    draft.typed |= {"key": secrets.token_hex(16), "upload": str(upload or "")}
-    composed = compose(draft, snapshot, Upload.named(person(request), draft.typed.get("upload")))
+    draft.typed["key"] = secrets.token_hex(16)
+    composed = compose(draft, snapshot, Upload.named(person(request), str(upload or "")))
     context = policy_context(draft, snapshot) | review_context(request, composed)
     context |= {
         "strategies": STRATEGIES,

@@ -23,7 +23,7 @@ from runs.actions import require_manager
 from runs.batches.results import filtered
 from runs.books import Books, open_books
 from runs.dispatch import dispatch
-from runs.launch import Admission, extend, require_room
+from runs.launch import Admission, allowances_on, extend, require_room
 from runs.models import Batch, Row
 
 HOLD_FIELDS = ("tokens", "money", "judge_tokens", "judge_money")
@@ -130,7 +130,7 @@ def _review_more(user: User, batch: Batch, table: Table, cap: int) -> BatchRevie
     frozen = [spec for spec in (batch.judge_spec, batch.spec) if spec]
     routes = {spec.name: spec.model_copy(update=_limits(snapshot, spec)) for spec in frozen}
     raw = batch.template.plain() | {"max_tokens": cap, "total_budget": MAX_BUDGET}
-    limits = allowances.snapshot(batch.owner).allowances
+    limits = allowances_on(batch.owner, frozen)
     return review_batch(raw, table, 10**18, replace(snapshot, routes=routes, allowances=limits))
 
 

@@ -118,6 +118,10 @@ class Attempt(models.Model):
     def known_cost(self) -> int | None:
         return None if self.reserved_money is None or self.held else self.cost
 
+    def exceeded_by(self, tokens: int, cost: int) -> bool:
+        """Whether that is more than it reserved."""
+        return tokens > self.reserved or cost > (self.reserved_money or cost)
+
     def figures(self) -> Counter[str]:
         """What it adds to its tally. Every total in the ledger is a sum of these."""
         ended = self.sent_at is not None and not self.open

@@ -49,7 +49,7 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
         "may_manage": person(request).may_manage(batch.owner_id),
         "formats": exports.FORMATS,
         "key": secrets.token_hex(16),
-        "more_rows": admission.rows_left_out(batch),
+        "more_rows": 0 if batch.live else admission.rows_left_out(batch),
     }
     if not batch.erased_at:
         rows = results.filtered(batch, which).select_related("run").defer("run__frozen_plan")

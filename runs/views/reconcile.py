@@ -57,9 +57,7 @@ def page(request: HttpRequest) -> HttpResponse:
 
 def _above_reservation(attempt: Attempt, usage: Usage | None) -> bool:
     """Possible, but far more often a slip of the finger."""
-    return usage is not None and (
-        usage.output > attempt.reserved or (attempt.spec.cost(usage) or 0) > (attempt.reserved_money or 0)
-    )
+    return usage is not None and attempt.exceeded_by(usage.output, attempt.spec.cost(usage) or 0)
 
 
 def _usage(request: HttpRequest, attempt: Attempt, verdict: str) -> Usage | None:
