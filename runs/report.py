@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from django.db.models import prefetch_related_objects
+from django.db.models import Prefetch, prefetch_related_objects
 
 from planner.contracts import CONTRACTS
 from planner.db import load_all
@@ -65,7 +65,9 @@ class Report:
 
     @classmethod
     def load(cls, run_ids: list[int], with_evidence: bool = False) -> list["Report"]:
-        runs = Run.objects.filter(pk__in=run_ids).select_related("owner").prefetch_related("tags")
+        # A plain prefetch ties each run into a cycle, and a long export would pay to collect them all.
+        tags = Prefetch("tags", to_attr="tag_list")
+        runs = Run.objects.filter(pk__in=run_ids).select_related("owner").prefetch_related(tags)  # type: ignore[no-redef]
         return cls.of_all(list(runs.order_by("row", "pk")), with_evidence)
 
     @classmethod
@@ -221,7 +223,7 @@ def summary(run: Run) -> Json:
         "erased": run.erased_at is not None,
         "parent": run.parent_id,
         "batch": run.batch_id,
-        "tags": [tag.name for tag in run.tags.all()],
+        "tags": [tag.name for tag in run.tag_list],
         "budget": budget(run),
     }
 

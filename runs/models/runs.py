@@ -3,7 +3,7 @@ from typing import Any
 
 from django.db import models
 from django.urls import reverse
-from django.utils import timezone
+from django.utils import functional, timezone
 
 from planner.db import JsonText
 from planner.models import Route, User
@@ -131,6 +131,11 @@ class Run(Frozen):
     @property
     def live(self) -> bool:
         return self.status in (Status.QUEUED, Status.RUNNING)
+
+    # Django's own, which is the only kind that a prefetch can fill.
+    @functional.cached_property
+    def tag_list(self) -> list["Tag"]:
+        return list(self.tags.all())
 
     @property
     def seconds(self) -> float | None:

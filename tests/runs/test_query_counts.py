@@ -8,6 +8,7 @@ from runs import claims, conclusion, receipts
 from runs.batches.admission import launch_batch
 from runs.collector import Collector
 from runs.launch import launch
+from runs.report import Report
 from tests.support.engine import chunk, usage
 from tests.support.processes import plan
 
@@ -54,3 +55,5 @@ def test_query_counts(client, django_assert_num_queries, size):
     with django_assert_num_queries(5):
         client.post("/plan/review", {"route": "r0", "count": size, "turn.0.role": "user", "turn.0.content": "Hi"})
     assert found == QUERIES
+    with django_assert_num_queries(5):
+        assert all(report.plain() for report in Report.load(list(range(1, size + 1))))
