@@ -65,6 +65,8 @@ def test_reviewing_redrawing_and_selecting_again(page, site, engine):
 
     page.get_by_text("More", exact=True).click()
     page.get_by_role("link", name="Select again…").click()
+    # Until the page has loaded, nothing listens to its inputs.
+    page.wait_for_url("**/reselect")
     page.get_by_label("Rank survivors by").select_option("manual")
     page.get_by_role("button", name="Select every row again").click()
     expect(page.get_by_text("1 with a winner")).to_be_visible()

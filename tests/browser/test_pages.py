@@ -184,6 +184,8 @@ def test_a_blind_override_and_another_policy(page, site, engine):
 
     page.get_by_text("More", exact=True).click()
     page.get_by_role("link", name="Try another policy…").click()
+    # Until the page has loaded, nothing listens to its inputs.
+    page.wait_for_url("**/policy")
     page.get_by_label("Rank survivors by").select_option("vote")
     expect(page.locator("#review")).to_contain_text("2 of 3 votes")
     page.get_by_role("button", name="Put it on the record").click()
@@ -273,6 +275,8 @@ def test_a_route_that_has_gone_is_never_swapped_for_another(page, site, engine):
 
 def test_an_edit_after_a_lost_launch_takes_a_second_press(page, site, engine):
     compose(page, site, site.route(engine.url), "First")
+    # A review that answered after the lost launch would take the notice away.
+    expect(page.locator("#preview")).to_contain_text("First")
     page.route("**/launch", lambda route: (route.fetch(), route.abort()), times=1)
     page.get_by_role("button", name="Launch").click()
     expect(page.get_by_text("cannot be reached")).to_be_visible()

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import redis as redis_client
@@ -115,8 +116,12 @@ def test_runs_outlast_the_broker_and_the_database(install, engine, redis):
 
 
 def model_process(site):
-    children = Path(f"/proc/{site.server.pid}/task").glob("*/children")
-    (pid,) = (int(pid) for listed in children for pid in listed.read_text().split())
+    children = []
+    for thread in Path(f"/proc/{site.server.pid}/task").iterdir():
+        # A request's thread can end between the listing and the reading.
+        with suppress(FileNotFoundError, ProcessLookupError):
+            children += (thread / "children").read_text().split()
+    (pid,) = map(int, children)
     return pid
 
 
